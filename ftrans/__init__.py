@@ -1,0 +1,1 @@
+"""ftrans: composable function transformations, compiled to native code."""

@@ -1,0 +1,277 @@
+"""Array types, concrete arrays, and the conversion of what users pass into them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array_methods import ArrayMethods
+from ftrans.device import Device, host
+from ftrans.promotion import KINDS, DType, Weak
+from ftrans.settings import active
+
+Shape = tuple[int, ...]
+HostArray = np.ndarray[Any, Any]
+
+
+class ArrayType:
+    """A shape, a dtype and a weakness. Interned: equal types are the same object."""
+
+    __slots__ = ("dtype", "kind", "ndim", "shape", "size", "weak")
+    _interned: ClassVar[dict[tuple[Shape, DType, Weak], ArrayType]] = {}
+    shape: Shape
+    dtype: DType
+    weak: Weak
+    kind: str
+    ndim: int
+    size: int
+
+    def __new__(cls, shape: Shape, dtype: DType, weak: Weak = Weak.NO) -> ArrayType:
+        found = cls._interned.get((shape, dtype, weak))
+        if found is not None:
+            return found
+        if any(extent < 0 for extent in shape):
+            raise ValueError(f"A shape cannot have a negative extent, but got {shape}.")
+        self = super().__new__(cls)
+        self.shape, self.dtype = tuple(map(operator.index, shape)), np.dtype(dtype)
+        self.kind, self.ndim, self.size = KINDS[self.dtype], len(shape), math.prod(self.shape)
+        self.weak = Weak.NO if self.kind in "bk" else Weak(weak)
+        # A boolean is never weak, so two keys can lead to one type.
+        self = cls._interned.setdefault((self.shape, self.dtype, self.weak), self)
+        return cls._interned.setdefault((shape, dtype, weak), self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayType, (self.shape, self.dtype, self.weak)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def weak_type(self) -> bool:
+        return bool(self.weak)
+
+    def with_shape(self, shape: Shape) -> ArrayType:
+        return ArrayType(shape, self.dtype, self.weak)
+
+    def with_dtype(self, dtype: DType, weak: Weak = Weak.NO) -> ArrayType:
+        return ArrayType(self.shape, dtype, weak)
+
+    def matches(self, other: ArrayType) -> bool:
+        """Equal apart from weakness."""
+        return self.shape == other.shape and self.dtype == other.dtype
+
+    def __repr__(self) -> str:
+        return f"{promotion.name_of(self.dtype)}[{','.join(map(str, self.shape))}]"
+
+
+class Array(ArrayMethods):
+    """An immutable array: either concrete, or a stand-in made by a transformation."""
+
+    __slots__ = ("__weakref__", "type")
+    __array_priority__ = 100
+    type: ArrayType
+
+    @property
+    def shape(self) -> Shape:
+        """The extent of each axis."""
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype of the elements."""
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self.type.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self.type.size
+
+    @property
+    def weak_type(self) -> bool:
+        """Whether the array takes on the precision of those it meets, as Python scalars do."""
+        return bool(self.type.weak)
+
+    def _value(self, use: str) -> HostArray:
+        """The elements, for a conversion to `use`: "bool", "int", "index", "float" or "array"."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        if not self.type.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.type.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self._value("bool"))
+
+    def __int__(self) -> int:
+        return int(self._value("int"))
+
+    def __index__(self) -> int:
+        return operator.index(self._value("index"))
+
+    def __float__(self) -> float:
+        return float(self._value("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._value("float"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        view = self._value("array").view()
+        view.flags.writeable = False
+        return np.array(view, dtype=dtype, copy=copy)
+
+
+class Concrete(Array):
+    """An array whose elements are in the host's memory. Deleting it unsets `buffer`."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: HostArray, type: ArrayType) -> None:
+        self.buffer = buffer
+        self.type = type
+
+    def _value(self, use: str) -> HostArray:
+        try:
+            return self.buffer
+        except AttributeError:
+            raise deleted_error(self) from None
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the elements."""
+        return host()
+
+    def alias(self) -> Concrete:
+        """Another array on the same memory, which outlives the deletion or donation of this."""
+        return Concrete(self._value("array"), self.type)
+
+    def delete(self) -> None:
+        """Give up the elements. Any later use of the array raises an error."""
+        if not self.is_deleted():
+            del self.buffer
+
+    def is_deleted(self) -> bool:
+        """Whether the array was deleted or donated."""
+        return not hasattr(self, "buffer")
+
+    def block_until_ready(self) -> Concrete:
+        """Wait until the elements have been computed, and return the array."""
+        self._value("array")
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (np.array(self._value("array")), self.type)
+
+    def __str__(self) -> str:
+        return repr(self) if self.type.kind == "k" else str(self._value("array"))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value("array"), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        if self.is_deleted():
+            return f"Array({self.type}, deleted)"
+        values = self._value("array")
+        if self.type.kind == "k":
+            values = values.view(np.uint64)
+        text = np.array2string(values, separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if self.size == 0 else ""
+        weak = ", weak_type=True" if self.type.weak else ""
+        return f"Array({text}{shape}, dtype={promotion.name_of(self.dtype)}{weak})"
+
+
+class Literal(Concrete):
+    """A scalar written in the program's text. Tracing keeps it inline, not as a hidden input."""
+
+    __slots__ = ()
+
+    def alias(self) -> Concrete:
+        return self
+
+    def delete(self) -> None:
+        """Literals are shared between their uses, so they stay."""
+
+
+def _restore(buffer: HostArray, type: ArrayType) -> Concrete:
+    return Concrete(buffer, type)
+
+
+def deleted_error(array: Array, name: str = "This array") -> RuntimeError:
+    return RuntimeError(
+        f"{name} ({array.type}) has been deleted: it was donated to a jitted function, or "
+        "`delete()` was called. Use that function's result, or leave it out of `donate_argnums`."
+    )
+
+
+def _make_literal(value: Any, dtype: DType, weak: Weak) -> Literal:
+    with np.errstate(all="ignore"):
+        return Literal(np.array(value, dtype), ArrayType((), dtype, weak))
+
+
+_cached_literal = lru_cache(maxsize=1024, typed=True)(_make_literal)
+
+
+def literal(value: Any, dtype: DType, weak: Weak = Weak.PYTHON) -> Literal:
+    """A scalar constant. It is weak by default, so it leaves its neighbours' weakness alone."""
+    # 0.0 and -0.0 are equal keys, also as parts of a complex number.
+    if type(value) is int or (type(value) is float and value):
+        return _cached_literal(value, dtype, weak)
+    return _make_literal(value, dtype, weak)
+
+
+SCALAR_TYPES: dict[type, ArrayType] = {
+    bool: ArrayType((), promotion.bool_),
+    int: ArrayType((), promotion.int64, Weak.PYTHON),
+    float: ArrayType((), promotion.float64, Weak.PYTHON),
+    complex: ArrayType((), promotion.complex128, Weak.PYTHON),
+}
+_WIDE_NUMPY_SCALARS = (np.float64, np.int64, np.complex128)
+
+
+def is_array_like(x: Any) -> bool:
+    """Whether `x` is an array or a number, as opposed to a container or any other object."""
+    if isinstance(x, (np.ndarray, np.generic)):
+        return x.dtype in KINDS or x.dtype.newbyteorder("=") in KINDS
+    return isinstance(x, (Array, int, float, complex))
+
+
+def type_of(x: Any) -> ArrayType:
+    """The type that `as_array(x)` has."""
+    if isinstance(x, Array):
+        return x.type
+    if (found := SCALAR_TYPES.get(type(x))) is not None:
+        return found
+    if isinstance(x, (np.ndarray, np.generic)):
+        weak = isinstance(x, _WIDE_NUMPY_SCALARS) and not active.settings.enable_x64
+        return ArrayType(x.shape, promotion.as_dtype(x.dtype), Weak.NUMPY if weak else Weak.NO)
+    for python_type, found in SCALAR_TYPES.items():
+        if isinstance(x, python_type):
+            return found
+    advice = " Convert it with `ftrans.numpy.asarray`." if isinstance(x, (list, tuple)) else ""
+    raise TypeError(f"Expected an array or a number, but got a {type(x).__name__}.{advice}")
+
+
+def as_array(x: Any) -> Array:
+    """Make an operand of an array or a number. NumPy arrays are copied, as they can change."""
+    if isinstance(x, Array):
+        return x
+    found = type_of(x)
+    if isinstance(x, np.ndarray):
+        return Concrete(np.array(x, found.dtype, order="C"), found)
+    return literal(x, found.dtype, found.weak)
+
+
+def from_host(buffer: HostArray, weak: Weak = Weak.NO) -> Concrete:
+    """Wrap a NumPy array that nobody else will write to, without a copy."""
+    return Concrete(buffer, ArrayType(buffer.shape, buffer.dtype, weak))

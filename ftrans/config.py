@@ -1,0 +1,83 @@
+"""Settings: `update` changes one for the process, a context manager for one block."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ftrans import settings as _settings
+
+__all__ = ["read", "update"]
+
+_PRECISIONS = {
+    None: None,
+    "default": None,
+    "fastest": None,
+    "bfloat16": None,
+    "high": "high",
+    "bfloat16_3x": "high",
+    "tensorfloat32": "high",
+    "highest": "highest",
+    "float32": "highest",
+}
+
+
+def _field(name: str) -> str:
+    field = name.removeprefix("jax_").removeprefix("ftrans_")
+    if field not in _settings.Settings._fields:
+        known = ", ".join(_settings.Settings._fields)
+        raise AttributeError(f"There is no setting named {name!r}. The settings are: {known}.")
+    return field
+
+
+def _checked(field: str, value: Any) -> dict[str, Any]:
+    if field == "default_matmul_precision":
+        if value not in _PRECISIONS:
+            raise ValueError(f"{field} must be one of {list(_PRECISIONS)}, not {value!r}.")
+        value = _PRECISIONS[value]
+    elif isinstance(_settings.Settings._field_defaults[field], bool):
+        if value not in (False, True):
+            raise ValueError(f"{field} must be True or False, not {value!r}.")
+        value = bool(value)
+    return {field: value}
+
+
+def update(name: str, value: Any) -> None:
+    """Set a setting for the whole process. JAX's spellings (`jax_enable_x64`) work too."""
+    _settings.update(**_checked(_field(name), value))
+
+
+def read(name: str) -> Any:
+    """Return the value that a setting has on this thread."""
+    return getattr(_settings.active.settings, _field(name))
+
+
+def __getattr__(name: str) -> Any:
+    return read("enable_x64" if name == "x64_enabled" else name)
+
+
+def _override(field: str, value: Any) -> AbstractContextManager[None]:
+    return _settings.override(**_checked(field, value))
+
+
+def enable_x64(new_val: bool = True) -> AbstractContextManager[None]:
+    """Make constructors default to 64 bits within a `with` block."""
+    return _override("enable_x64", new_val)
+
+
+def check_bounds(new_val: bool = True) -> AbstractContextManager[None]:
+    """With `False`, treat indices out of range as JAX does instead of raising `IndexError`."""
+    return _override("check_bounds", new_val)
+
+
+def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
+    """Run jitted functions and control flow as plain Python within a `with` block."""
+    return _override("disable_jit", disable)
+
+
+def debug_nans(new_val: bool = True) -> AbstractContextManager[None]:
+    """Raise `FloatingPointError` at the first operation that makes a NaN."""
+    return _override("debug_nans", new_val)
+
+
+def default_matmul_precision(new_val: str | None) -> AbstractContextManager[None]:
+    """Set the precision of float32 products on a GPU. The CPU always uses full precision."""
+    return _override("default_matmul_precision", new_val)

@@ -1,0 +1,61 @@
+"""The interface of a device. Back ends implement it and register themselves here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+
+class Executable(Protocol):
+    """A compiled program."""
+
+    def __call__(self, operands: Sequence[Any]) -> list[Any]:
+        """Run on concrete arrays, or NumPy arrays that are only read. Return concrete arrays."""
+
+
+class Device:
+    """A place where arrays live and programs run."""
+
+    platform: str
+    id: int = 0
+
+    def compile(self, program: Any, donated: tuple[bool, ...]) -> Executable:
+        """Compile a `Program` that may overwrite the inputs flagged in `donated`."""
+        raise NotImplementedError
+
+    def put(self, array: Any) -> Any:
+        """A concrete array with the elements of `array`, on this device."""
+        raise NotImplementedError
+
+    def apply(self, primitive: Any, operands: Sequence[Any], params: dict[str, Any]) -> Any:
+        """Evaluate one primitive. The host does not need this: it evaluates with NumPy."""
+        raise NotImplementedError
+
+    def clear_caches(self) -> None:
+        """Give back compiled code and pooled memory."""
+
+    def __repr__(self) -> str:
+        return f"{self.platform}:{self.id}"
+
+
+_finders: dict[str, Callable[[], Sequence[Device]]] = {}
+
+
+def register_platform(name: str, find_devices: Callable[[], Sequence[Device]]) -> None:
+    """`find_devices` is called on first use, so importing a back end can stay cheap."""
+    _finders[name] = find_devices
+
+
+def platform_devices(name: str) -> Sequence[Device]:
+    if name not in _finders:
+        raise RuntimeError(f"Unknown platform {name!r}. The platforms are {sorted(_finders)}.")
+    return _finders[name]()
+
+
+def host() -> Device:
+    return platform_devices("cpu")[0]
+
+
+def device_for(operands: Sequence[Any]) -> Device:
+    """The device on which an operation on these operands runs."""
+    return host()

@@ -1,0 +1,34 @@
+"""The exceptions that ftrans raises, beside Python's own."""
+
+__all__ = [
+    "ConcretizationTypeError",
+    "NonConcreteBooleanIndexError",
+    "TracerArrayConversionError",
+    "TracerBoolConversionError",
+    "TracerIntegerConversionError",
+    "UnexpectedTracerError",
+]
+
+
+class ConcretizationTypeError(TypeError):
+    """Python asked for the value of an array of which only the shape and dtype are known."""
+
+
+class TracerBoolConversionError(ConcretizationTypeError):
+    """A traced array was used as the condition of `if`, `while`, `and`, `or` or `not`."""
+
+
+class TracerIntegerConversionError(ConcretizationTypeError):
+    """A traced array was used where Python needs an integer, such as a shape or a list index."""
+
+
+class TracerArrayConversionError(TypeError):
+    """A traced array was converted to a NumPy array."""
+
+
+class NonConcreteBooleanIndexError(IndexError):
+    """A traced mask was used as an index, so the shape of the result is unknown."""
+
+
+class UnexpectedTracerError(Exception):
+    """A traced array was used after the transformation that made it had returned."""

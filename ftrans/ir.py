@@ -1,0 +1,198 @@
+"""The intermediate representation: immutable, typed programs in SSA form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
+
+from ftrans.array import ArrayType, Literal, Shape
+from ftrans.promotion import DType
+from ftrans.settings import active
+from ftrans.source import Source
+
+
+class Var:
+    """A value that is assigned once. Variables are told apart by identity."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: ArrayType) -> None:
+        self.type = type
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.type.ndim
+
+    def __repr__(self) -> str:
+        return f"Var({self.type})"
+
+
+Atom = Var | Literal
+
+
+class Equation(NamedTuple):
+    """`results = primitive(*operands, **params)`, written at `source`."""
+
+    primitive: Any
+    operands: tuple[Atom, ...]
+    params: dict[str, Any]
+    results: tuple[Var, ...]
+    source: Source | None
+
+    @property
+    def has_effects(self) -> bool:
+        return self.primitive.has_effects or any(
+            program.has_effects for program in programs_in(self.params)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    """A pure function of its inputs, apart from declared effects. It holds no array."""
+
+    inputs: tuple[Var, ...]
+    equations: tuple[Equation, ...]
+    outputs: tuple[Atom, ...]
+    # What `per_program` functions have derived, kept here so that it dies with the program.
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def input_types(self) -> list[ArrayType]:
+        return [var.type for var in self.inputs]
+
+    @property
+    def output_types(self) -> list[ArrayType]:
+        return [atom.type for atom in self.outputs]
+
+    @cached_property
+    def has_effects(self) -> bool:
+        return any(equation.has_effects for equation in self.equations)
+
+    @cached_property
+    def axis_names(self) -> frozenset[Hashable]:
+        """The named axes over which the program's collectives run."""
+        return frozenset().union(
+            *(equation.primitive.axis_names(equation.params) for equation in self.equations)
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join(_lines(self, {}))
+
+
+def programs_in(params: dict[str, Any]) -> tuple[Program, ...]:
+    """The programs that an equation holds: its `body`, or its `branches`."""
+    return (params["body"],) if "body" in params else params.get("branches", ())
+
+
+Result = TypeVar("Result")
+
+
+def per_program(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Remember `function(program, *arguments)` for as long as the program lives."""
+
+    @wraps(function)
+    def remembered(program: Program, *arguments: Any) -> Result:
+        key = (function, active.settings,
+               *(tuple(item) if isinstance(item, list) else item for item in arguments))
+        if key not in program.derived:
+            program.derived[key] = function(program, *arguments)
+        return program.derived[key]
+
+    return remembered
+
+
+def atom_key(atom: Atom) -> Hashable:
+    """Equal for atoms that are known to hold the same bits."""
+    return atom if isinstance(atom, Var) else (atom.type.dtype, atom.buffer.tobytes())
+
+
+@per_program
+def structure_of(program: Program) -> Hashable:
+    """A value that is equal for programs that compute the same thing in the same way."""
+    numbers: dict[Var, int] = {var: number for number, var in enumerate(program.inputs)}
+
+    def name(atom: Atom) -> Hashable:
+        return numbers[atom] if isinstance(atom, Var) else (atom.type, atom.buffer.tobytes())
+
+    def param(value: Any) -> Hashable:
+        if isinstance(value, tuple) and value and isinstance(value[0], Program):
+            return tuple(map(structure_of, value))
+        return structure_of(value) if isinstance(value, Program) else value
+
+    rows = []
+    for equation in program.equations:
+        primitive = equation.primitive
+        params = tuple(
+            (key, param(value))
+            for key, value in equation.params.items()
+            if key not in primitive.derivative_params
+        )
+        # An effect reports its source, so two that differ in it are not the same.
+        source = equation.source if primitive.has_effects else None
+        rows.append((primitive, tuple(map(name, equation.operands)), params, source))
+        for var in equation.results:
+            numbers[var] = len(numbers)
+    return tuple(program.input_types), tuple(rows), tuple(map(name, program.outputs))
+
+
+def _lines(program: Program, names: dict[Var, str]) -> Iterator[str]:
+    def declare(var: Var) -> str:
+        names[var] = f"v{len(names)}"
+        return f"{names[var]}: {var.type}"
+
+    def use(atom: Atom) -> str:
+        return names.get(atom, "?") if isinstance(atom, Var) else str(atom.buffer)
+
+    yield f"program({', '.join(map(declare, program.inputs))}):"
+    for equation in program.equations:
+        hidden = ("body", "branches", *equation.primitive.derivative_params)
+        arguments = [use(atom) for atom in equation.operands]
+        arguments += [f"{k}={v}" for k, v in equation.params.items() if k not in hidden]
+        results = ", ".join(map(declare, equation.results))
+        yield f"  {results}{' = ' * bool(results)}{equation.primitive.name}({', '.join(arguments)})"
+        for inner in programs_in(equation.params):
+            yield from (f"    {line}" for line in _lines(inner, dict(names)))
+    yield f"  return {', '.join(map(use, program.outputs))}"
+
+
+class InvalidProgramError(AssertionError):
+    """A program or schedule breaks the rules of its form: a fault in ftrans, not in its user."""
+
+
+def check_program(program: Program) -> None:
+    """Check that each variable is assigned once, before its uses, and has the right type."""
+    defined: set[Var] = set()
+
+    def define(variables: tuple[Var, ...]) -> None:
+        for var in variables:
+            if var in defined:
+                raise InvalidProgramError(f"{var} is assigned twice in\n{program}")
+            defined.add(var)
+
+    def require(atoms: tuple[Atom, ...], user: str) -> None:
+        for atom in atoms:
+            if isinstance(atom, Var) and atom not in defined:
+                raise InvalidProgramError(f"{user} reads {atom} before it is set in\n{program}")
+
+    define(program.inputs)
+    for primitive, operands, params, results, _ in program.equations:
+        require(operands, primitive.name)
+        for inner in programs_in(params):
+            check_program(inner)
+        expected = primitive.result_type(*(atom.type for atom in operands), **params)
+        expected = list(expected) if primitive.multiple_results else [expected]
+        found = [var.type for var in results]
+        if len(found) != len(expected) or not all(map(ArrayType.matches, found, expected)):
+            raise InvalidProgramError(f"{primitive.name} gives {expected}, not {found}")
+        define(results)
+    require(program.outputs, "the result")

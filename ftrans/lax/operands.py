@@ -1,0 +1,91 @@
+"""From what users pass to what primitives take: promotion, weakness and axis numbers."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from ftrans import promotion
+from ftrans.array import Array, ArrayType, Literal, as_array, literal, type_of
+from ftrans.primitives.elementwise import convert
+from ftrans.promotion import DType, Weak
+from ftrans.settings import active
+from ftrans.source import warn_user
+
+_warned_of_widening = False
+
+
+def common_type(types: Iterable[ArrayType]) -> tuple[DType, Weak]:
+    """The dtype and weakness in which values of these types are combined."""
+    described = tuple([(type.dtype, type.weak, not type.ndim) for type in types])
+    return promotion.promote(described, active.settings.enable_x64)
+
+
+def cast(x: Any, dtype: DType, weak: Weak = Weak.NO) -> Array:
+    """Convert an array or a number. A number becomes a literal without an operation."""
+    if type(x) in (int, float) and promotion.is_inexact(dtype):
+        return literal(x, dtype, weak)
+    if type(x) is int and dtype.kind in "iu":
+        # As in JAX, a Python integer wraps into a narrow type, but not into one of 32 bits or more.
+        try:
+            return literal(x, dtype, weak)
+        except OverflowError:
+            if dtype.itemsize >= 4 and not (dtype.kind == "u" and -(2**31) <= x < 0):
+                raise
+    x = as_array(x)
+    if type(x) is Literal and x.type.kind in "ifb" and promotion.is_inexact(dtype):
+        return literal(x.buffer.item(), dtype, weak)
+    return convert(x, dtype, weak)
+
+
+def promote(*operands: Any, inexact: bool = False) -> list[Array]:
+    """Convert arrays and numbers to their common dtype, a floating one if `inexact`."""
+    types = [type_of(x) for x in operands]
+    dtype, weak = common_type(types)
+    if inexact:
+        dtype = promotion.inexact_dtype(dtype)
+    if dtype == promotion.float64 and not _warned_of_widening:
+        _warn_if_numpy_widens(operands, types)
+    return [
+        x if isinstance(x, Array) and type.dtype == dtype and (not weak or type.weak)
+        and (weak or not all(other.weak or other.dtype != dtype for other in types))
+        else cast(x, dtype, weak)
+        for x, type in zip(operands, types, strict=True)
+    ]
+
+
+def _warn_if_numpy_widens(operands: Iterable[Any], types: list[ArrayType]) -> None:
+    global _warned_of_widening
+    pairs = [(x, type) for x, type in zip(operands, types, strict=True) if not type.weak]
+    from_numpy = any(not isinstance(x, Array) and t.dtype == promotion.float64 for x, t in pairs)
+    if from_numpy and any(type.dtype == promotion.float32 for _, type in pairs):
+        _warned_of_widening = True
+        warn_user(
+            "A float64 NumPy array is widening float32 values to float64, which doubles the cost. "
+            "If that is not intended, convert it with `.astype('float32')`."
+        )
+
+
+def settle(x: Array) -> Array:
+    """Give a weak 64-bit scalar the default width. Call this before it becomes part of an array."""
+    type = x.type
+    if type.weak and not type.ndim:
+        return cast(x, promotion.default_width(type.dtype), type.weak)
+    return x
+
+
+def normalize_axis(axis: Any, ndim: int) -> int:
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis {axis} is out of bounds for an array with {ndim} axes.")
+    return axis % ndim
+
+
+def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """`None` means every axis. The order is kept."""
+    if axes is None:
+        return tuple(range(ndim))
+    listed = axes if isinstance(axes, (tuple, list, range)) else (axes,)
+    result = tuple([normalize_axis(axis, ndim) for axis in listed])
+    if len(set(result)) != len(result):
+        raise ValueError(f"An axis is repeated in {axes}.")
+    return result

@@ -1,0 +1,120 @@
+"""The product of two arrays, from which matrix products and convolutions are made."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ftrans.array import Array, ArrayType, HostArray, Shape
+from ftrans.primitives.base import common_weakness, is_linear, require_same_dtype
+from ftrans.primitives.elementwise import add
+from ftrans.trace import Primitive
+
+
+class Labels(NamedTuple):
+    """A label for each axis, as in `einsum`. Each label is in two or three of the lists, once."""
+
+    left: tuple[int, ...]
+    right: tuple[int, ...]
+    result: tuple[int, ...]
+
+    def groups(self) -> tuple[list[int], list[int], list[int], list[int]]:
+        """The labels of the batch, of the rows, of the columns, and those summed over."""
+        left, right, result = self
+        return (
+            [label for label in result if label in left and label in right],
+            [label for label in result if label not in right],
+            [label for label in result if label not in left],
+            [label for label in left if label not in result],
+        )
+
+    def extents(self, left: Shape, right: Shape) -> dict[int, int]:
+        return dict(zip(self.left + self.right, left + right, strict=True))
+
+    def fresh(self) -> int:
+        return max(self.left + self.right, default=0) + 1
+
+    def __str__(self) -> str:
+        left, right, result = ("".join(chr(ord("a") + label) for label in part) for part in self)
+        return f"{left},{right}->{result}"
+
+
+class Contract(Primitive):
+    """`precision` is `"highest"` or `None`; only a GPU tells them apart."""
+
+    def __call__(
+        self, x: Array, y: Array, labels: Sequence[Sequence[int]], precision: str | None = None
+    ) -> Array:
+        # Numbering labels by first use makes equal products look equal.
+        order = list(dict.fromkeys([*labels[0], *labels[1]]))
+        numbered = Labels(*(tuple(map(order.index, part)) for part in labels))
+        return self.bind(x, y, labels=numbered, precision=precision)
+
+    def result_type(self, x: ArrayType, y: ArrayType, *, labels: Labels, precision: Any) -> Any:
+        return _result_type(x, y, labels)
+
+    def evaluate(self, x: HostArray, y: HostArray, *, labels: Labels, precision: Any) -> HostArray:
+        left, right, result = _matmul_plan(labels, x.shape, y.shape)
+        dtype = x.dtype
+        x, y = x.transpose(left[0]).reshape(left[1]), y.transpose(right[0]).reshape(right[1])
+        if dtype.itemsize == 2 and dtype.kind not in "iu":
+            x, y = x.astype(np.float32), y.astype(np.float32)
+        return np.matmul(x, y).astype(dtype, copy=False).reshape(result[1]).transpose(result[0])
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+        (x, y), (dx, dy) = primals, tangents
+        result = self.bind(x, y, **params)
+        parts = [self.bind(a, b, **params) for a, b in ((dx, y), (x, dy))
+                 if a is not None and b is not None]
+        return result, add(*parts) if len(parts) == 2 else parts[0]
+
+    def transpose(self, cotangent: Array, x: Any, y: Any, *, labels: Labels, precision: Any) -> Any:
+        left, right, result = labels
+        if not is_linear(y):
+            return [contract(cotangent, y, (result, right, left), precision), None]
+        if not is_linear(x):
+            return [None, contract(x, cotangent, (left, result, right), precision)]
+        return super().transpose(cotangent, x, y)
+
+    def batch(
+        self, operands: Sequence[Array], mapped: Sequence[bool], *, labels: Labels, precision: Any
+    ) -> Array:
+        new = (labels.fresh(),)
+        parts = [new * flag + part for flag, part in zip((*mapped, True), labels, strict=True)]
+        return contract(operands[0], operands[1], parts, precision)
+
+
+contract = Contract("contract")
+
+
+@lru_cache(maxsize=1024)
+def _result_type(x: ArrayType, y: ArrayType, labels: Labels) -> ArrayType:
+    require_same_dtype("A product", (x, y))
+    if x.kind not in "iufc":
+        raise TypeError(f"A product does not accept {x} and {y}.")
+    extents = labels.extents(x.shape, y.shape)
+    for label, extent in zip(labels.left, x.shape, strict=True):
+        if extents[label] != extent:
+            raise TypeError(
+                f"matmul or dot got shapes {x.shape} and {y.shape}, which do not fit: "
+                f"an axis of {extent} meets an axis of {extents[label]}."
+            )
+    shape = tuple(extents[label] for label in labels.result)
+    return ArrayType(shape, x.dtype, common_weakness((x, y)))
+
+
+@lru_cache(maxsize=1024)
+def _matmul_plan(labels: Labels, left: Shape, right: Shape) -> list[tuple[Shape, Shape]]:
+    """The permutation and shape that make each operand a stack of matrices, and the way back."""
+    extents = labels.extents(left, right)
+    batch, rows, columns, summed = labels.groups()
+
+    def as_matrices(own: tuple[int, ...], first: list[int], second: list[int]) -> Any:
+        sizes = (math.prod(extents[label] for label in group) for group in (first, second))
+        return tuple(map(own.index, batch + first + second)), (*map(extents.get, batch), *sizes)
+
+    produced = batch + rows + columns
+    back = tuple(map(produced.index, labels.result)), tuple(extents[label] for label in produced)
+    return [as_matrices(labels.left, rows, summed), as_matrices(labels.right, summed, columns), back]

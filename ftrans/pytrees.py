@@ -1,0 +1,93 @@
+"""Pytrees as the transformations use them. `ftrans.tree` and `tree_util` are the public part."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import optree
+
+# Nodes registered with ftrans live here, so they do not disturb other users of optree.
+NAMESPACE = "ftrans"
+Structure = optree.PyTreeSpec
+
+
+def flatten(
+    tree: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], Structure]:
+    try:
+        return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    except RecursionError:
+        raise ValueError(
+            "This pytree contains itself, or is nested absurdly deep, so it cannot be flattened."
+        ) from None
+
+
+def is_none(x: Any) -> bool:
+    return x is None
+
+
+def leaf_paths(structure: Structure) -> list[str]:
+    """How Python would reach each leaf, such as `['W'][0]`."""
+    return [accessor.codify("") for accessor in structure.accessors()]
+
+
+def describe(structure: Structure) -> str:
+    """The structure as a literal with `*` for each leaf."""
+    text = str(structure).removeprefix("PyTreeSpec(").removesuffix(")")
+    return text.removesuffix(f", namespace={NAMESPACE!r}")
+
+
+def first_difference(left: Structure, right: Structure) -> tuple[str, str, str]:
+    """The path at which two unequal structures part, and what each has there."""
+    path = ""
+    while not (left.is_leaf() or right.is_leaf()) and left.one_level() == right.one_level():
+        position = next(i for i in range(left.num_children) if left.child(i) != right.child(i))
+        path += leaf_paths(left.one_level())[position]  # type: ignore[arg-type]
+        left, right = left.child(position), right.child(position)
+    return path, describe(left), describe(right)
+
+
+def broadcast_prefix(prefix: Any, structure: Structure, what: str) -> list[Any]:
+    """One entry of `prefix` for each leaf of `structure`. `None` counts as an entry."""
+    entries, outline = flatten(prefix, is_none)
+    try:
+        subtrees = outline.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
+    except ValueError:
+        raise ValueError(
+            f"{what} must be a prefix of the tree it describes, but {prefix!r} "
+            f"does not match {describe(structure)}."
+        ) from None
+    return [entry for entry, subtree in zip(entries, subtrees, strict=True)
+            for _ in flatten(subtree)[0]]
+
+
+def partition(flags: Sequence[bool], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """The items whose flag is false, and those whose flag is true."""
+    parts: tuple[list[Any], list[Any]] = ([], [])
+    for flag, item in zip(flags, items, strict=True):
+        parts[bool(flag)].append(item)
+    return parts
+
+
+def merge(flags: Sequence[bool], unflagged: Sequence[Any], flagged: Sequence[Any]) -> list[Any]:
+    """The inverse of `partition`."""
+    sources = iter(unflagged), iter(flagged)
+    return [next(sources[bool(flag)]) for flag in flags]
+
+
+def chosen(flags: Sequence[bool], items: Sequence[Any]) -> list[Any]:
+    return [item for flag, item in zip(flags, items, strict=True) if flag]
+
+
+def spread(flags: Sequence[bool], items: Sequence[Any]) -> list[Any]:
+    """The inverse of `chosen`, with `None` in the gaps."""
+    source = iter(items)
+    return [next(source) if flag else None for flag in flags]
+
+
+def cut(items: Sequence[Any], *counts: int) -> list[list[Any]]:
+    """Consecutive runs of the given lengths, and then the rest."""
+    runs, start = [], 0
+    for count in counts:
+        runs.append(list(items[start : start + count]))
+        start += count
+    return [*runs, list(items[start:])]

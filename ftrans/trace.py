@@ -1,0 +1,413 @@
+"""Primitives, tracers and interpreters: how an operation finds out what it should do.
+
+Each thread has one current interpreter, which holds its parent. `Primitive.bind` hands the
+operation to it. An interpreter deals with its own tracers and passes all else to its parent.
+At the bottom, the `Evaluator` computes with NumPy.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ftrans import errors
+from ftrans.array import Array, ArrayType, Concrete, HostArray, Literal, deleted_error
+from ftrans.device import device_for
+from ftrans.ir import Atom, Equation, Program, Var, programs_in
+from ftrans.settings import active
+from ftrans.source import Source, user_source
+
+Params = dict[str, Any]
+FlatFunction = Callable[..., Sequence[Array]]
+
+
+class Primitive:
+    """An operation with all of its rules. Operands are arrays; params are hashable constants."""
+
+    registry: ClassVar[dict[str, Primitive]] = {}
+    multiple_results = False
+    # An effect keeps its order and is never removed. Its first operand says whether it is active.
+    has_effects = False
+    # Compiled programs call `evaluate` instead of generating code: LAPACK, sorting, callbacks.
+    is_library_call = False
+    # Eager mode calls `execute` on arrays instead of `evaluate` on their NumPy buffers.
+    executes_itself = False
+    # Params that only differentiation reads.
+    derivative_params: tuple[str, ...] = ()
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        Primitive.registry[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _primitive_named, (self.name,)
+
+    def bind(self, *operands: Array, **params: Any) -> Any:
+        return context.interpreter.apply(self, operands, params)
+
+    def result_type(self, *types: Any, **params: Any) -> Any:
+        """The type of the result, or a list of them. Raises if the operands do not fit."""
+        raise NotImplementedError
+
+    def evaluate(self, *buffers: Any, **params: Any) -> Any:
+        """Compute with NumPy. The result may be a view of an operand, which must not change."""
+        raise NotImplementedError
+
+    def execute(self, *operands: Any, **params: Any) -> Any:
+        raise NotImplementedError
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+        """Return the result and its tangent. `None` is a zero tangent; not all given are zero."""
+        raise NotImplementedError(f"{self.name} has no derivative.")
+
+    def transpose(self, cotangent: Any, *operands: Any, **params: Any) -> Sequence[Array | None]:
+        """Return a cotangent for each operand that is a `Var`: those in which it is linear."""
+        raise TypeError(
+            f"{self.name} is not linear, so it cannot be transposed. A function given to "
+            "`linear_transpose` must be linear, and a `custom_jvp` rule linear in its tangents."
+        )
+
+    def batch(self, operands: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Any:
+        """Apply to operands of which the `mapped` ones have one more axis in front.
+
+        Returns the result with that axis in front, or for multiple results, a list of them and
+        a list that says which are mapped.
+        """
+        raise NotImplementedError(f"{self.name} cannot be mapped with vmap.")
+
+    def batch_named(
+        self, axis: Any, operands: Sequence[Array], mapped: Sequence[bool], **params: Any
+    ) -> tuple[Any, Any]:
+        """Like `batch`, but told the `Axis`, called even with no mapped operand if `axis_names`
+        has the axis's name, and always returning which results are mapped."""
+        result = self.batch(operands, mapped, **params)
+        return result if self.multiple_results else (result, True)
+
+    def axis_names(self, params: Params) -> frozenset[Hashable]:
+        return frozenset().union(*(program.axis_names for program in programs_in(params)))
+
+    def split(self, splitter: Any, operands: Sequence[Array], params: Params) -> Any:
+        """Some operands are unknown: compute what can be computed, and record the rest."""
+        return splitter.record(self, operands, params)
+
+    def prune(self, equation: Equation, used: list[bool], keep_effects: bool) -> Equation:
+        """An equation that does no more than the `used` results need."""
+        return equation
+
+    def masked(self, enabled: Array, operands: Sequence[Array], params: Params) -> Any:
+        """Bind, but with effects only where the scalar `enabled` holds."""
+        return self.bind(*operands, **params)
+
+
+def _primitive_named(name: str) -> Primitive:
+    return Primitive.registry[name]
+
+
+_CONVERSION_ERRORS = {
+    "bool": (
+        errors.TracerBoolConversionError,
+        "as a condition. Use `lax.cond`, `lax.while_loop` or `numpy.where`",
+    ),
+    "index": (
+        errors.TracerIntegerConversionError,
+        "as a Python integer. Shapes and slice bounds must be known while tracing; for a moving "
+        "window use `lax.dynamic_slice`, and for a loop `lax.fori_loop`",
+    ),
+    "int": (errors.ConcretizationTypeError, "as a Python int. Use `x.astype(int)`"),
+    "float": (errors.ConcretizationTypeError, "as a Python number. Use `x.astype(float)`"),
+    "array": (
+        errors.TracerArrayConversionError,
+        "as a NumPy array. Use `ftrans.numpy.asarray`, also on a NumPy array that it indexes",
+    ),
+}
+
+
+class Tracer(Array):
+    """An array that stands for a value while an interpreter transforms a function."""
+
+    __slots__ = ("interpreter",)
+    interpreter: Interpreter
+
+    def _value(self, use: str) -> HostArray:
+        if not is_live(self):
+            raise escaped_error(self)
+        error, advice = _CONVERSION_ERRORS[use]
+        raise error(
+            f"This {self.type} has no value yet, because {self.interpreter.description} is "
+            f"tracing it, so it cannot be used {advice}.{self.interpreter.explain_origin(self)}"
+        )
+
+    def block_until_ready(self) -> Tracer:
+        return self
+
+    def __repr__(self) -> str:
+        return f"Traced<{self.type}>"
+
+
+class Interpreter:
+    """Gives meaning to primitives. A `with` block makes it current."""
+
+    description = "a transformation"
+
+    def __init__(self) -> None:
+        self.parent: Interpreter = context.interpreter
+        self.entered_at = user_source()
+
+    def __enter__(self) -> Any:
+        context.interpreter = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        context.interpreter = self.parent
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        raise NotImplementedError
+
+    def call_custom(self, call: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        """Call a function that has its own derivative rule. By default it becomes a primitive."""
+        return call.stage(operands)
+
+    def in_parent(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        outer, context.interpreter = context.interpreter, self.parent
+        try:
+            return function(*arguments)
+        finally:
+            context.interpreter = outer
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, Tracer) and value.interpreter is self
+
+    def stands_in_for(self, tracer: Tracer) -> bool:
+        return tracer.interpreter is self
+
+    def explain_origin(self, tracer: Any, advise: bool = True) -> str:
+        return ""
+
+
+class Evaluator(Interpreter):
+    """The bottom interpreter, which computes."""
+
+    def __init__(self) -> None:
+        # NumPy keeps its error state in a context variable. Entering a context of our own
+        # silences its warnings far more cheaply than `errstate` does.
+        self.quietly = contextvars.Context().run
+        self.quietly(np.seterr, all="ignore")
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        if primitive.executes_itself:
+            require_concrete(operands)
+            return primitive.execute(*operands, **params)
+        try:
+            buffers = [x.buffer for x in operands]
+        except AttributeError:
+            require_concrete(operands)
+            return device_for(operands).apply(primitive, operands, params)
+        type = primitive.result_type(*[x.type for x in operands], **params)
+        result = self.quietly(primitive.evaluate, *buffers, **params)
+        if primitive.multiple_results:
+            result = [Concrete(np.asarray(x), t) for x, t in zip(result, type, strict=True)]
+        else:
+            result = Concrete(result if type.ndim else np.asarray(result), type)
+        if active.settings.debug_nans:
+            check_for_nans(primitive, operands, result)
+        return result
+
+    def call_custom(self, call: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        return call.function(*operands)
+
+
+class _Context(threading.local):
+    def __init__(self) -> None:
+        self.evaluator = Evaluator()
+        self.interpreter: Interpreter = self.evaluator
+        # While a program is replayed, new equations take the source of the one being replayed.
+        self.source: Source | None = None
+
+
+context = _Context()
+
+
+def current_source() -> Source | None:
+    return context.source or user_source()
+
+
+def check_for_nans(primitive: Primitive, operands: Sequence[Array], result: Any) -> None:
+    for array in result if primitive.multiple_results else [result]:
+        if array.type.kind in "fc" and np.isnan(array._value("array")).any():
+            raise FloatingPointError(f"{primitive.name} made a NaN at {current_source()}.")
+
+
+def live_interpreters() -> Iterator[Interpreter]:
+    """The current interpreter and its ancestors, without the evaluator."""
+    interpreter = context.interpreter
+    while not isinstance(interpreter, Evaluator):
+        yield interpreter
+        interpreter = interpreter.parent
+
+
+def is_live(tracer: Tracer) -> bool:
+    return any(interpreter.stands_in_for(tracer) for interpreter in live_interpreters())
+
+
+def escaped_error(tracer: Tracer) -> errors.UnexpectedTracerError:
+    owner = tracer.interpreter
+    origin = owner.explain_origin(tracer, advise=False)
+    return errors.UnexpectedTracerError(
+        f"This {tracer.type} was traced by {owner.description} (called at {owner.entered_at}) and "
+        f"is being used outside it.{origin} "
+        "Return the value from the function instead of storing it in a global, a list or an "
+        "attribute; if a function with a custom derivative uses it, pass it as an argument."
+    )
+
+
+def require_concrete(operands: Sequence[Any]) -> None:
+    for x in operands:
+        if isinstance(x, Tracer):
+            raise escaped_error(x)
+        if not isinstance(x, Concrete):
+            raise TypeError(f"A primitive takes ftrans arrays, but got a {type(x).__name__}.")
+        if x.is_deleted():
+            raise deleted_error(x)
+
+
+def require_usable(value: Array) -> None:
+    """Raise if `value` has escaped its transformation or has been deleted."""
+    if not (isinstance(value, Tracer) and is_live(value)):
+        require_concrete([value])
+
+
+class Staged(Tracer):
+    """A variable of the program that a `Stager` is recording."""
+
+    __slots__ = ("var",)
+
+    def __init__(self, interpreter: Stager, var: Var) -> None:
+        self.interpreter = interpreter
+        self.var = var
+        self.type = var.type
+
+
+class Stager(Interpreter):
+    """Records operations as a program. Values from outside become its leading inputs."""
+
+    def __init__(
+        self, description: str = "a transformation", names: Callable[[], Sequence[str]] = tuple
+    ) -> None:
+        super().__init__()
+        self.description = description
+        self.input_names = names
+        self.inputs: list[Var] = []
+        self.equations: list[Equation] = []
+        self.captured: dict[int, tuple[Array, Var]] = {}
+        # Tracers whose own interpreter has ended, and the inputs that take their place.
+        self.stand_ins: dict[int, Var] = {}
+
+    def new_input(self, type: ArrayType) -> Staged:
+        self.inputs.append(Var(type))
+        return Staged(self, self.inputs[-1])
+
+    def stands_in_for(self, tracer: Tracer) -> bool:
+        return tracer.interpreter is self or id(tracer) in self.stand_ins
+
+    def atom(self, value: Any) -> Atom:
+        kind = type(value)
+        if kind is Staged and value.interpreter is self:
+            return value.var
+        if kind is Literal:
+            return value
+        key = id(value)
+        if key in self.stand_ins:
+            return self.stand_ins[key]
+        if key not in self.captured:
+            if kind is not Concrete or not hasattr(value, "buffer"):
+                require_usable(value)
+            self.captured[key] = value, Var(value.type)
+        return self.captured[key][1]
+
+    def record(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        atoms = tuple([self.atom(x) for x in operands])
+        type = primitive.result_type(*[atom.type for atom in atoms], **params)
+        results = tuple(map(Var, type)) if primitive.multiple_results else (Var(type),)
+        self.equations.append(Equation(primitive, atoms, params, results, current_source()))
+        if primitive.multiple_results:
+            return [Staged(self, var) for var in results]
+        return Staged(self, results[0])
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        return self.record(primitive, operands, params)
+
+    def finish(self, outputs: Sequence[Array]) -> tuple[Program, list[Array]]:
+        """The program, and the captured values that it takes before its own inputs."""
+        atoms = tuple(map(self.atom, outputs))
+        leading = [var for _, var in self.captured.values()]
+        values = [value for value, _ in self.captured.values()]
+        self.captured = {}
+        return Program((*leading, *self.inputs), tuple(self.equations), atoms), values
+
+    def explain_origin(self, tracer: Any, advise: bool = True) -> str:
+        needed, made_at = {tracer.var}, None
+        for equation in reversed(self.equations):
+            if not needed.isdisjoint(equation.results):
+                made_at = made_at or equation.source
+                needed.update(atom for atom in equation.operands if isinstance(atom, Var))
+        pairs = zip(self.inputs, self.input_names(), strict=False)
+        names = [name for var, name in pairs if var in needed]
+        text = f" It was computed at {made_at}." if made_at else ""
+        if names:
+            text += f" It depends on the argument {', '.join(names[:4])}."
+            if advise and self.description.startswith("jit"):
+                text += " If that takes few values, list it in `static_argnums`."
+        return text
+
+
+def stage(
+    function: FlatFunction,
+    types: Sequence[ArrayType],
+    description: str = "a transformation",
+    names: Callable[[], Sequence[str]] = tuple,
+) -> tuple[Program, list[Array]]:
+    """Trace `function` to a program whose inputs are the values it captured, then its own."""
+    with Stager(description, names) as stager:
+        return stager.finish(function(*map(stager.new_input, types)))
+
+
+def stage_closed(function: FlatFunction, types: Sequence[ArrayType]) -> Program:
+    """Trace one of our own functions, which captures nothing."""
+    program, captured = stage(function, types)
+    assert not captured, "a rule may use literals and its operands, but no other array"
+    return program
+
+
+def run(
+    program: Program,
+    *operands: Array,
+    apply: Callable[[Equation, list[Array]], Any] | None = None,
+) -> list[Array]:
+    """Bind the equations of `program` in turn, or pass each with its operands to `apply`."""
+    values: dict[Var, Array] = dict(zip(program.inputs, operands, strict=True))
+    outer_source = context.source
+    try:
+        for equation in program.equations:
+            primitive, atoms, params, results, source = equation
+            if outer_source and outer_source.backward and source and not source.backward:
+                source = source._replace(backward=True)
+            context.source = source
+            inputs = [values[atom] if isinstance(atom, Var) else atom for atom in atoms]
+            if apply is None:
+                result = context.interpreter.apply(primitive, inputs, params)
+            else:
+                result = apply(equation, inputs)
+            if primitive.multiple_results:
+                values.update(zip(results, result, strict=True))
+            else:
+                values[results[0]] = result
+    finally:
+        context.source = outer_source
+    return [values[atom] if isinstance(atom, Var) else atom for atom in program.outputs]
