@@ -1,9 +1,24 @@
 """Roots, exponentials, logarithms and trigonometric functions."""
 
+import math
+
 import numpy as np
 
 from ftrans.array import Array, HostArray
-from ftrans.primitives.elementwise import Elementwise, add, bit_and, div, eq, mul, neg, select, sub
+from ftrans.primitives.elementwise import (
+    Elementwise,
+    absolute,
+    add,
+    bit_and,
+    div,
+    eq,
+    maximum,
+    mul,
+    neg,
+    select,
+    stop_gradient,
+    sub,
+)
 
 
 def _logistic(x: HostArray) -> HostArray:
@@ -24,9 +39,22 @@ def _power_exponent_partial(t: Array, out: Array, x: Array, y: Array) -> Array:
     return mul(t, mul(out, log(select(eq(x, 0), 1, x))))
 
 
+def _angle_partial(t: Array, other: Array, y: Array, x: Array) -> Array:
+    """`t * other / (x**2 + y**2)`, scaled so that the squares neither overflow nor vanish."""
+    scale = stop_gradient(maximum(absolute(x), absolute(y)))
+    x, y = div(x, scale), div(y, scale)
+    return mul(t, div(div(other, scale), mul(scale, add(mul(x, x), mul(y, y)))))
+
+
+def _one_minus_square(x: Array) -> Array:
+    return mul(sub(1, x), add(1, x))
+
+
 sqrt = Elementwise("sqrt", np.sqrt, "fc", lambda t, out, x: mul(t, div(0.5, out)), cost=6)
 rsqrt = Elementwise(
-    "rsqrt", lambda x: np.reciprocal(np.sqrt(x)), "fc",
+    "rsqrt",
+    lambda x: np.reciprocal(np.sqrt(x)),
+    "fc",
     lambda t, out, x: mul(t, mul(-0.5, div(out, x))),
     cost=10,
 )
@@ -45,3 +73,42 @@ cos = Elementwise("cos", np.cos, "fc", lambda t, out, x: mul(t, neg(sin(x))), co
 power: Elementwise = Elementwise(
     "pow", np.power, "fc", _power_base_partial, _power_exponent_partial, cost=80
 )
+cbrt = Elementwise("cbrt", np.cbrt, "f", lambda t, out, x: div(t, mul(3, mul(out, out))), cost=35)
+exp2 = Elementwise("exp2", np.exp2, "fc", lambda t, out, x: mul(t, mul(out, math.log(2))), cost=16)
+log2 = Elementwise("log2", np.log2, "fc", lambda t, out, x: div(t, mul(x, math.log(2))), cost=25)
+log10 = Elementwise(
+    "log10", np.log10, "fc", lambda t, out, x: mul(t, div(math.log10(math.e), x)), cost=25
+)
+tan = Elementwise("tan", np.tan, "fc", lambda t, out, x: mul(t, add(1, mul(out, out))), cost=35)
+asin = Elementwise(
+    "asin", np.arcsin, "fc", lambda t, out, x: mul(t, rsqrt(_one_minus_square(x))), cost=30
+)
+acos = Elementwise(
+    "acos", np.arccos, "fc", lambda t, out, x: mul(t, neg(rsqrt(_one_minus_square(x)))), cost=30
+)
+atan = Elementwise("atan", np.arctan, "fc", lambda t, out, x: div(t, add(1, mul(x, x))), cost=30)
+atan2 = Elementwise(
+    "atan2",
+    np.arctan2,
+    "f",
+    lambda t, out, y, x: _angle_partial(t, x, y, x),
+    lambda t, out, y, x: _angle_partial(t, neg(y), y, x),
+    cost=45,
+)
+sinh: Elementwise = Elementwise("sinh", np.sinh, "fc", lambda t, out, x: mul(t, cosh(x)), cost=35)
+cosh = Elementwise("cosh", np.cosh, "fc", lambda t, out, x: mul(t, sinh(x)), cost=25)
+asinh = Elementwise(
+    "asinh", np.arcsinh, "fc", lambda t, out, x: mul(t, rsqrt(add(1, mul(x, x)))), cost=55
+)
+acosh = Elementwise(
+    "acosh",
+    np.arccosh,
+    "fc",
+    # Two roots, not the root of a product, to be on the right branch for complex operands.
+    lambda t, out, x: div(t, mul(sqrt(sub(x, 1)), sqrt(add(x, 1)))),
+    cost=55,
+)
+atanh = Elementwise(
+    "atanh", np.arctanh, "fc", lambda t, out, x: div(t, _one_minus_square(x)), cost=40
+)
+nextafter = Elementwise("nextafter", np.nextafter, "f", lambda t, out, x, y: t, None, cost=12)

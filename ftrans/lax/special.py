@@ -1,0 +1,86 @@
+"""Special functions under their `lax` names."""
+
+import math
+from typing import Any
+
+from ftrans.array import Array
+from ftrans.lax.operands import promote
+from ftrans.primitives import special
+from ftrans.primitives.elementary import exp
+from ftrans.primitives.elementwise import (
+    add,
+    bit_and,
+    bit_or,
+    eq,
+    floor,
+    lt,
+    mul,
+    ne,
+    neg,
+    rem,
+    select,
+    stop_gradient,
+    sub,
+)
+
+
+def erf(x: Any) -> Array:
+    """The error function."""
+    return special.erf(*promote(x, inexact=True))
+
+
+def erfc(x: Any) -> Array:
+    """`1 - erf(x)`, accurate also where that is tiny."""
+    return special.erfc(*promote(x, inexact=True))
+
+
+def erf_inv(x: Any) -> Array:
+    """The inverse of the error function."""
+    return special.erf_inv(*promote(x, inexact=True))
+
+
+def lgamma(x: Any) -> Array:
+    """The logarithm of the absolute value of the gamma function."""
+    return special.lgamma(*promote(x, inexact=True))
+
+
+def digamma(x: Any) -> Array:
+    """The derivative of `lgamma`."""
+    return special.digamma(*promote(x, inexact=True))
+
+
+def bessel_i0e(x: Any) -> Array:
+    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0."""
+    return special.bessel_i0e(*promote(x, inexact=True))
+
+
+def bessel_i1e(x: Any) -> Array:
+    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 1."""
+    return special.bessel_i1e(*promote(x, inexact=True))
+
+
+def zeta(x: Any, q: Any) -> Array:
+    """Hurwitz's zeta function: the sum of `(q + k) ** -x` over `k = 0, 1, ...`.
+
+    For a negative `q`, `x` has to be a whole number. There is no derivative in `x`.
+    """
+    x, q = promote(x, q, inexact=True)
+    negative, fraction = lt(q, 0), sub(q, floor(q))
+    positive_terms = special.zeta(x, select(negative, fraction, q))
+    # The terms with q + k < 0 are, but for their sign, the difference of two more such sums.
+    nearest = special.zeta(x, select(negative, sub(1, fraction), 1))
+    negative_terms = sub(nearest, special.zeta(x, select(negative, sub(1, q), 1)))
+    signed = select(eq(rem(x, 2), 0), negative_terms, neg(negative_terms))
+    total = select(negative, add(positive_terms, signed), positive_terms)
+    return select(bit_and(negative, bit_and(ne(x, floor(x)), ne(fraction, 0))), math.nan, total)
+
+
+def polygamma(m: Any, x: Any) -> Array:
+    """The derivative of order `m` of `digamma`. NaN unless `m` is one of 0, 1, 2, ..."""
+    m, x = promote(m, x, inexact=True)
+    m = stop_gradient(m)
+    first = eq(m, 0)
+    order = add(select(first, 1, m), 1)
+    size = mul(exp(special.lgamma(order)), zeta(order, x))
+    result = select(first, special.digamma(x), select(eq(rem(m, 2), 0), neg(size), size))
+    return select(bit_or(lt(m, 0), ne(m, floor(m))), math.nan, result)

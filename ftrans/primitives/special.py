@@ -1,0 +1,127 @@
+"""The special functions that need a kernel of their own. `ftrans.scipy.special` builds on them."""
+
+import importlib
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ftrans.array import Array, HostArray
+from ftrans.primitives.elementary import exp, sin
+from ftrans.primitives.elementwise import (
+    Elementwise,
+    absolute,
+    add,
+    div,
+    le,
+    lt,
+    mul,
+    neg,
+    round_even,
+    select,
+    sign,
+    sub,
+)
+
+_TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+
+
+@cache
+def _scipy_special() -> Any:
+    return importlib.import_module("scipy.special")
+
+
+def _from_scipy(name: str) -> Callable[..., HostArray]:
+    """Evaluate in float64, since SciPy has no halves and is loose in float32."""
+
+    def evaluate(*operands: HostArray) -> HostArray:
+        wide = [x.astype(np.float64, copy=False) for x in operands]
+        return getattr(_scipy_special(), name)(*wide).astype(operands[0].dtype, copy=False)
+
+    return evaluate
+
+
+def _lgamma(x: HostArray) -> HostArray:
+    # SciPy overflows on subnormals, and differs from C's `lgamma` at minus infinity.
+    wide = x.astype(np.float64, copy=False)
+    result = np.where(np.abs(wide) < 1e-300, -np.log(np.abs(wide)), _from_scipy("gammaln")(wide))
+    return np.where(np.isinf(wide), np.inf, result).astype(x.dtype, copy=False)
+
+
+def _zeta(s: HostArray, q: HostArray) -> HostArray:
+    return np.where(q < 0, q.dtype.type(np.nan), _from_scipy("zeta")(s, np.abs(q)))
+
+
+def _bell(x: Array) -> Array:
+    return mul(_TWO_OVER_ROOT_PI, exp(neg(mul(x, x))))
+
+
+def _trigamma(x: Array) -> Array:
+    reflected = le(x, 0)
+    series = zeta(2, select(reflected, sub(1, x), x))
+    # Where it is not wanted, the pole term gets an argument at which its derivatives are finite.
+    pole = div(math.pi, sin(mul(math.pi, select(reflected, sub(x, round_even(x)), 0.5))))
+    return select(reflected, sub(mul(pole, pole), series), series)
+
+
+def _zeta_order_partial(t: Array, out: Array, s: Array, q: Array) -> Array:
+    raise NotImplementedError(
+        "zeta has no derivative in its first argument. Wrap that in `lax.stop_gradient`."
+    )
+
+
+def _i1e_partial(t: Array, out: Array, x: Array) -> Array:
+    # I1(x) / x is 0 / 0 at zero, so near it the series (1 + x**2 / 8) / 2 stands in.
+    small = lt(absolute(x), 1e-4)
+    series = mul(exp(neg(mul(sign(x), x))), add(0.5, mul(mul(x, x), 1 / 16)))
+    quotient = select(small, series, div(out, select(small, 1, x)))
+    return mul(t, sub(sub(bessel_i0e(x), quotient), mul(sign(x), out)))
+
+
+erf = Elementwise("erf", _from_scipy("erf"), "f", lambda t, out, x: mul(t, _bell(x)), cost=25)
+erfc = Elementwise(
+    "erfc", _from_scipy("erfc"), "f", lambda t, out, x: mul(t, neg(_bell(x))), cost=50
+)
+# exp(x**2) * erfc(x), which keeps the far tail of the normal distribution in range.
+erfcx = Elementwise(
+    "erfcx",
+    _from_scipy("erfcx"),
+    "f",
+    lambda t, out, x: mul(t, sub(mul(mul(2, x), out), _TWO_OVER_ROOT_PI)),
+    cost=50,
+)
+erf_inv = Elementwise(
+    "erf_inv", _from_scipy("erfinv"), "f", lambda t, out, x: div(t, _bell(out)), cost=45
+)
+ndtri = Elementwise(
+    "ndtri",
+    _from_scipy("ndtri"),
+    "f",
+    lambda t, out, x: mul(t, mul(math.sqrt(2 * math.pi), exp(mul(0.5, mul(out, out))))),
+    cost=60,
+)
+lgamma: Elementwise = Elementwise(
+    "lgamma", _lgamma, "f", lambda t, out, x: mul(t, digamma(x)), cost=80
+)
+digamma = Elementwise(
+    "digamma", _from_scipy("digamma"), "f", lambda t, out, x: mul(t, _trigamma(x)), cost=80
+)
+# Hurwitz's zeta function, the sum of (q + k)**-s over k = 0, 1, ..., for q >= 0. NaN for q < 0.
+zeta: Elementwise = Elementwise(
+    "zeta",
+    _zeta,
+    "f",
+    _zeta_order_partial,
+    lambda t, out, s, q: mul(t, mul(neg(s), zeta(add(s, 1), q))),
+    cost=600,
+)
+bessel_i0e: Elementwise = Elementwise(
+    "bessel_i0e",
+    _from_scipy("i0e"),
+    "f",
+    lambda t, out, x: mul(t, sub(bessel_i1e(x), mul(sign(x), out))),
+    cost=40,
+)
+bessel_i1e = Elementwise("bessel_i1e", _from_scipy("i1e"), "f", _i1e_partial, cost=40)
