@@ -1,1 +1,3 @@
 """ftrans: composable function transformations, compiled to native code."""
+
+from ftrans import core, dtypes, lax, numpy, typing

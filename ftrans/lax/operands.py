@@ -1,11 +1,13 @@
 """From what users pass to what primitives take: promotion, weakness and axis numbers."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ftrans import promotion
-from ftrans.array import Array, ArrayType, Literal, as_array, literal, type_of
+from ftrans.array import Array, ArrayType, Literal, Shape, as_array, literal, type_of
+from ftrans.errors import ConcretizationTypeError
 from ftrans.primitives.elementwise import convert
 from ftrans.promotion import DType, Weak
 from ftrans.settings import active
@@ -37,23 +39,62 @@ def cast(x: Any, dtype: DType, weak: Weak = Weak.NO) -> Array:
     return convert(x, dtype, weak)
 
 
-def promote(*operands: Any, inexact: bool = False) -> list[Array]:
-    """Convert arrays and numbers to their common dtype, a floating one if `inexact`."""
-    types = [type_of(x) for x in operands]
+@lru_cache(maxsize=4096)
+def _plan(
+    types: tuple[ArrayType, ...], inexact: bool, x64: bool
+) -> tuple[DType, Weak, tuple[bool, ...]]:
+    """The common dtype and weakness, and which of the operands can stay as they are."""
     dtype, weak = common_type(types)
     if inexact:
         dtype = promotion.inexact_dtype(dtype)
-    if dtype == promotion.float64 and not _warned_of_widening:
+    # A result is weak only if all operands are, so one strong operand is enough to make it strong.
+    anchored = any(type.dtype == dtype and not type.weak for type in types)
+    return (
+        dtype,
+        weak,
+        tuple(t.dtype == dtype and bool(t.weak if weak else anchored) for t in types),
+    )
+
+
+def promote(*operands: Any, inexact: bool = False) -> list[Array]:
+    """Convert arrays and numbers to their common dtype, a floating one if `inexact`."""
+    types = tuple(map(type_of, operands))
+    dtype, weak, stays = _plan(types, inexact, active.settings.enable_x64)
+    if dtype is promotion.float64 and not _warned_of_widening and not all(stays):
         _warn_if_numpy_widens(operands, types)
     return [
-        x if isinstance(x, Array) and type.dtype == dtype and (not weak or type.weak)
-        and (weak or not all(other.weak or other.dtype != dtype for other in types))
-        else cast(x, dtype, weak)
-        for x, type in zip(operands, types, strict=True)
+        x if stay and isinstance(x, Array) else cast(x, dtype, weak)
+        for x, stay in zip(operands, stays, strict=True)
     ]
 
 
-def _warn_if_numpy_widens(operands: Iterable[Any], types: list[ArrayType]) -> None:
+def promote_pair(x: Any, y: Any, inexact: bool = False) -> Sequence[Array]:
+    """`promote` for two operands, with short paths for equal dtypes and for Python numbers."""
+    if isinstance(x, Array):
+        own = x.type
+        if own.kind == "f" and not own.weak:
+            if isinstance(y, Array):
+                if y.type.dtype is own.dtype:
+                    return x, y
+            elif type(y) is float or type(y) is int:
+                return x, literal(y, own.dtype)
+        elif not inexact and isinstance(y, Array) and y.type is own:
+            return x, y
+    elif (type(x) is float or type(x) is int) and isinstance(y, Array):
+        own = y.type
+        if own.kind == "f" and not own.weak:
+            return literal(x, own.dtype), y
+    return promote(x, y, inexact=inexact)
+
+
+def as_inexact(x: Any) -> Array:
+    """An array or a number as an array of a floating or complex dtype."""
+    if isinstance(x, Array) and x.type.kind in "fc":
+        return x
+    return promote(x, inexact=True)[0]
+
+
+def _warn_if_numpy_widens(operands: Iterable[Any], types: Sequence[ArrayType]) -> None:
     global _warned_of_widening
     pairs = [(x, type) for x, type in zip(operands, types, strict=True) if not type.weak]
     from_numpy = any(not isinstance(x, Array) and t.dtype == promotion.float64 for x, t in pairs)
@@ -89,3 +130,15 @@ def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     if len(set(result)) != len(result):
         raise ValueError(f"An axis is repeated in {axes}.")
     return result
+
+
+def as_shape(shape: Any) -> Shape:
+    """Read a user's `shape` argument: an integer or a sequence of them."""
+    if not isinstance(shape, (tuple, list)) and not getattr(shape, "ndim", 0):
+        shape = (shape,)
+    try:
+        return tuple(map(operator.index, shape))
+    except ConcretizationTypeError:
+        raise
+    except TypeError:
+        raise TypeError(f"A shape is an integer or a sequence of integers, not {shape}.") from None

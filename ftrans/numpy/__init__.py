@@ -1,0 +1,23 @@
+"""NumPy's functions on ftrans arrays, with a file for each family.
+
+Importing this package also installs the operators and methods of arrays.
+"""
+
+from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
+
+from numpy import euler_gamma, newaxis
+
+from ftrans.numpy import methods
+from ftrans.numpy.arithmetic import *
+from ftrans.numpy.conversion import *
+from ftrans.numpy.creation import *
+from ftrans.numpy.elementary import *
+from ftrans.numpy.floats import *
+from ftrans.numpy.logic import *
+from ftrans.numpy.scalar_types import *
+
+# Keep this last: it collects the functions and classes imported above.
+if not TYPE_CHECKING:
+    __all__ = sorted(name for name, value in globals().items() if callable(value))
+    __all__ += ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]

@@ -1,0 +1,192 @@
+"""Making arrays of other things: numbers, nested lists, NumPy arrays and other libraries' data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array import SCALAR_TYPES, Array, Concrete, as_array, from_host, is_array_like, type_of
+from ftrans.device import Device
+from ftrans.lax.operands import cast, common_type, settle
+from ftrans.primitives import shapes
+from ftrans.promotion import DType, Weak
+from ftrans.source import warn_user
+from ftrans.typing import ArrayLike, DTypeLike
+
+__all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "frombuffer", "load", "save"]
+
+_SEQUENCES = (list, tuple, range)
+
+
+def placed(x: Array, device: Device | None) -> Array:
+    """Honour a `device=` argument. A traced array lives wherever its program runs."""
+    if device is None:
+        return x
+    if not isinstance(device, Device):
+        raise TypeError(f"device must be one of `ftrans.devices()`, not {device!r}.")
+    return device.put(x) if isinstance(x, Concrete) and x.device is not device else x
+
+
+def _collect_leaves(nested: Sequence[Any], leaves: list[Any]) -> None:
+    """Find what is not a plain Python number, and one number of each type in each row."""
+    classes = set(map(type, nested))
+    if classes <= SCALAR_TYPES.keys():
+        leaves.extend(each() for each in classes)
+        return
+    for item in nested:
+        if isinstance(item, _SEQUENCES):
+            _collect_leaves(item, leaves)
+        else:
+            leaves.append(item if is_array_like(item) else _from_foreign(item, None))
+
+
+def _stack_nested(nested: Any, dtype: DType) -> Array:
+    if not isinstance(nested, _SEQUENCES):
+        return cast(nested if is_array_like(nested) else _from_foreign(nested, None), dtype)
+    rows = [_stack_nested(item, dtype) for item in nested]
+    if not rows:
+        return from_host(np.empty(0, dtype))
+    for row in rows:
+        if row.shape != rows[0].shape:
+            raise ValueError(
+                "The items of a list must have one shape to become an array, but got shapes "
+                f"{rows[0].shape} and {row.shape}."
+            )
+    return shapes.concatenate([shapes.reshape(row, (1, *row.shape)) for row in rows], 0)
+
+
+def _from_nested(nested: Sequence[Any], dtype: DType | None) -> Array:
+    leaves: list[Any] = []
+    _collect_leaves(nested, leaves)
+    if dtype is None:
+        types = set(map(type_of, leaves or [0.0]))
+        dtype, weak = common_type(types)
+        if weak and not any(type.ndim for type in types if type.dtype == dtype):
+            wide = any(not type.weak and type.dtype.itemsize == 8 for type in types)
+            dtype = dtype if wide else promotion.default_width(dtype)
+    if any(isinstance(leaf, Array) for leaf in leaves):
+        return _stack_nested(nested, dtype)
+    with np.errstate(all="ignore"):
+        return from_host(np.array(nested, dtype))
+
+
+def _from_foreign(source: Any, dtype: DType | None) -> Any:
+    """Read whatever else NumPy can: a buffer, a tensor, a data frame, an array of objects."""
+    values = np.asarray(source)
+    if not is_array_like(values):
+        if dtype is None or source is None or values.dtype.kind in "SU":
+            advice = "" if values.dtype.kind in "SU" or not values.ndim else " Pass a `dtype`."
+            raise TypeError(
+                f"Arrays hold booleans and numbers, so this {type(source).__name__} "
+                f"(of dtype {values.dtype}) cannot become one.{advice}"
+            )
+        values = values.astype(dtype)
+    return values
+
+
+def array(
+    object: Any,
+    dtype: DTypeLike | None = None,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: Device | None = None,
+) -> Array:
+    """Make an array of a number, a nested list or another array.
+
+    Python numbers get the default width; a NumPy array keeps its dtype, and is copied.
+    """
+    if order not in (None, "K", "C", "A"):
+        raise NotImplementedError(f"order={order!r} is not supported: arrays have no layout.")
+    if copy is False and not isinstance(object, Array):
+        raise ValueError("copy=False cannot be met: ftrans copies what others could change.")
+    wanted = None if dtype is None else promotion.as_dtype(dtype)
+    if isinstance(object, _SEQUENCES):
+        result = _from_nested(object, wanted)
+    elif type(object) is int and wanted is None:
+        result = cast(object, promotion.as_dtype(int), Weak.PYTHON)
+    else:
+        source = object if is_array_like(object) else _from_foreign(object, wanted)
+        result = settle(as_array(source)) if wanted is None else astype(source, wanted)
+    if copy and result is object and isinstance(result, Concrete):
+        result = result.alias()
+    if result.ndim < ndmin:
+        result = shapes.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
+    return placed(result, device)
+
+
+def asarray(
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Like `array`, but an ftrans array of the right dtype is returned as it is."""
+    plain = dtype is None and order is None and not copy and device is None
+    if plain and isinstance(a, Array):
+        return settle(a)
+    return array(a, dtype, copy, order, device=device)
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike | None, /, *, copy: bool = False, device: Device | None = None
+) -> Array:
+    """Convert to `dtype`. A float too large for an integer dtype saturates, and NaN becomes 0."""
+    wanted = promotion.as_dtype(float if dtype is None else dtype)
+    if type_of(x).kind == "c" and promotion.KINDS[wanted] in "iuf":
+        warn_user(
+            "Converting complex values to a real dtype discards their imaginary parts. "
+            "Take `.real` first if that is intended.",
+            np.exceptions.ComplexWarning,
+        )
+    result = cast(x, wanted)
+    if copy and result is x and isinstance(result, Concrete):
+        result = result.alias()
+    return placed(result, device)
+
+
+def copy(a: ArrayLike, order: str | None = None) -> Array:
+    """An array with the same elements, which outlives the donation or deletion of `a`."""
+    return array(a, order=order)
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """Take an array from another library through DLPack.
+
+    The elements are copied, because their owner could change them. With `copy=False` the memory
+    is shared, and the caller promises not to write to it.
+    """
+    if isinstance(x, Array):
+        return array(x, copy=copy, device=device)
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack needs an object with `__dlpack__`, not a {type(x).__name__}.")
+    values = np.from_dlpack(x)
+    if copy is False:
+        if not values.flags.aligned:
+            raise ValueError("copy=False cannot be met: the elements are not aligned in memory.")
+        # Through a view, so that donation sees that the memory has another owner.
+        return placed(from_host(values.view()), device)
+    return placed(as_array(values), device)
+
+
+def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
+    """Read `count` elements from bytes, starting `offset` bytes in. `float` means float64 here."""
+    return as_array(np.frombuffer(buffer, np.dtype(dtype), count, offset))
+
+
+def load(file: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.load`, with a single array returned as an ftrans array."""
+    loaded = np.load(file, *args, **kwargs)
+    if not isinstance(loaded, np.ndarray):
+        return loaded
+    # The file format has no name for bfloat16, and stores it as two opaque bytes.
+    return as_array(loaded.view(promotion.bfloat16) if loaded.dtype == "V2" else loaded)
+
+
+def save(file: Any, arr: ArrayLike) -> None:
+    """Write an array to a file in NumPy's `.npy` format."""
+    np.save(file, np.asarray(arr))
