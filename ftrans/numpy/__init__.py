@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING
 
 from numpy import euler_gamma, newaxis
 
-from ftrans.numpy import methods
+from ftrans.numpy import methods, shape_methods
 from ftrans.numpy.arithmetic import *
 from ftrans.numpy.conversion import *
 from ftrans.numpy.creation import *
+from ftrans.numpy.einstein import *
 from ftrans.numpy.elementary import *
 from ftrans.numpy.floats import *
+from ftrans.numpy.joining import *
 from ftrans.numpy.logic import *
+from ftrans.numpy.padding import *
+from ftrans.numpy.products import *
+from ftrans.numpy.reductions import *
+from ftrans.numpy.reshaping import *
 from ftrans.numpy.scalar_types import *
+from ftrans.numpy.taking import *
 
 # Keep this last: it collects the functions and classes imported above.
 if not TYPE_CHECKING:

@@ -1,0 +1,230 @@
+"""Products of two arrays: matrix, dot, tensor, outer and cross products."""
+
+import operator
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from ftrans import promotion
+from ftrans.array import Array, Shape
+from ftrans.lax.operands import cast, normalize_axes, normalize_axis, promote, promote_pair
+from ftrans.numpy.joining import stack, unstack
+from ftrans.numpy.reshaping import with_rank
+from ftrans.numpy.shape_arguments import flat, integers, operands, reject
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import shapes
+from ftrans.primitives.contraction import Labels, contract
+from ftrans.settings import active
+
+__all__ = [
+    "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot",
+    "vecmat",
+]  # fmt: skip
+
+_PRECISIONS = {
+    **dict.fromkeys(("highest", "float32"), "highest"),
+    **dict.fromkeys(("default", "fastest", "bfloat16", "high", "bfloat16_3x", "tensorfloat32")),
+}
+
+
+def read_precision(precision: Any) -> str | None:
+    """`"highest"` or `None`, from a name, a `lax.Precision`, a pair of them, or the setting."""
+    if precision is None:
+        precision = active.settings.default_matmul_precision
+        if precision is None:
+            return None
+    if isinstance(precision, (tuple, list)) and len(precision) == 2:
+        first, second = map(read_precision, precision)
+        return first or second
+    name = str(getattr(precision, "name", precision)).lower()
+    if name not in _PRECISIONS:
+        raise ValueError(f"`precision` must be one of {list(_PRECISIONS)}, not {precision!r}.")
+    return _PRECISIONS[name]
+
+
+def factors(arrays: Sequence[Any], preferred: Any) -> list[Array]:
+    """The factors in one dtype, which is wide enough for the `preferred_element_type`."""
+    if preferred is None:
+        return list(promote_pair(*arrays)) if len(arrays) == 2 else promote(*arrays)
+    wide = promote(*arrays, cast(0, promotion.as_dtype(preferred)))
+    return wide[:-1]
+
+
+def as_preferred(result: Array, preferred: Any) -> Array:
+    return result if preferred is None else cast(result, promotion.as_dtype(preferred))
+
+
+def multiply(x: Array, y: Array) -> Array:
+    return ew.bit_and(x, y) if x.type.kind == "b" else ew.mul(x, y)
+
+
+def product(x: Array, y: Array, labels: Sequence[Sequence[int]], precision: Any) -> Array:
+    """`contract`, also for booleans. `labels` are numbered by first use if they are `Labels`."""
+    if x.type.kind == "b":
+        counts = product(cast(x, promotion.int32), cast(y, promotion.int32), labels, precision)
+        return ew.ne(counts, 0)
+    if isinstance(labels, Labels):
+        return contract.bind(x, y, labels=labels, precision=read_precision(precision))
+    return contract(x, y, labels, read_precision(precision))
+
+
+@lru_cache(maxsize=1024)
+def _matmul_plan(left: Shape, right: Shape) -> tuple[Shape, Shape, Labels]:
+    """The operands' shapes without their broadcast axes, and the labels of their product.
+
+    An axis that one operand broadcasts counts among the other's rows or columns, so a stack of
+    matrices times one matrix is a single large product.
+    """
+    if not left or not right:
+        raise ValueError(f"matmul got shapes {left} and {right}. Use `*` to multiply by a scalar.")
+    rank = max(len(left), len(right), 2) - 2
+    row, inner, column = rank, rank + 1, rank + 2
+    x = dict(zip([*range(rank), row, inner][-len(left) :], left, strict=True))
+    y = dict(zip([*range(rank), inner, column][-len(right) :], right, strict=True))
+    if len(right) == 1:
+        y = {inner: right[0]}
+    for label in range(rank):
+        if label in x and label in y and x[label] != y[label] and 1 in (x[label], y[label]):
+            del (x if x[label] == 1 else y)[label]
+    if any(y.get(label, extent) != extent for label, extent in x.items()):
+        raise TypeError(f"matmul got shapes {left} and {right}, which do not fit.")
+    order = list({**x, **y})
+    parts = (x, y, sorted(set(order) - {inner}))
+    return (
+        tuple(x.values()),
+        tuple(y.values()),
+        Labels(*(tuple(map(order.index, p)) for p in parts)),
+    )
+
+
+def matmul(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Array:  # fmt: skip
+    """The matrix product `a @ b`. Leading axes broadcast, and either operand may be a vector."""
+    reject("matmul", out_sharding=out_sharding)
+    x, y = factors((a, b), preferred_element_type)
+    left, right, labels = _matmul_plan(x.shape, y.shape)
+    result = product(shapes.reshape(x, left), shapes.reshape(y, right), labels, precision)
+    return as_preferred(result, preferred_element_type)
+
+
+def _sum_over(x: Array, y: Array, left: Shape, right: Shape, precision: Any) -> Array:
+    """Sum products over these pairs of axes. The other axes of `x`, then those of `y`, remain."""
+    paired = dict(zip(right, left, strict=True))
+    labels = [paired.get(axis, x.ndim + axis) for axis in range(y.ndim)]
+    result = [label for label in (*range(x.ndim), *labels) if label not in left]
+    return product(x, y, (range(x.ndim), labels, result), precision)
+
+
+def dot(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Array:  # fmt: skip
+    """Sum products over the last axis of `a` and the second to last (or only) axis of `b`."""
+    reject("dot", out_sharding=out_sharding)
+    x, y = factors((a, b), preferred_element_type)
+    if x.ndim and y.ndim:
+        result = _sum_over(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),), precision)
+    else:
+        result = multiply(x, y)
+    return as_preferred(result, preferred_element_type)
+
+
+def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """Sum products over the last axis of each array."""
+    x, y = factors((a, b), preferred_element_type)
+    if x.ndim and y.ndim:
+        result = _sum_over(x, y, (x.ndim - 1,), (y.ndim - 1,), precision)
+    else:
+        result = multiply(x, y)
+    return as_preferred(result, preferred_element_type)
+
+
+def tensordot(
+    a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Array:  # fmt: skip
+    """Sum products over a pair of lists of axes, or the last `axes` of `a` and first of `b`."""
+    reject("tensordot", out_sharding=out_sharding)
+    x, y = factors((a, b), preferred_element_type)
+    if not isinstance(axes, (tuple, list)):
+        count = operator.index(axes)
+        if not 0 <= count <= min(x.ndim, y.ndim):
+            raise TypeError(f"tensordot cannot sum {count} axes of {x.shape} and {y.shape}.")
+        axes = range(x.ndim - count, x.ndim), range(count)
+    if len(axes) != 2 or len(integers(axes[0])) != len(integers(axes[1])):
+        raise TypeError(f"tensordot needs two equally long lists of axes, but got {axes}.")
+    left, right = normalize_axes(axes[0], x.ndim), normalize_axes(axes[1], y.ndim)
+    return as_preferred(_sum_over(x, y, left, right, precision), preferred_element_type)
+
+
+def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """The dot product of the flattened arrays, with the first conjugated."""
+    x, y = map(flat, promote(a, b))
+    return dot(ew.conj(x), y, precision=precision, preferred_element_type=preferred_element_type)
+
+
+def vecdot(
+    x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:  # fmt: skip
+    """Dot products of the vectors along `axis`, with `x1` conjugated. Other axes broadcast."""
+    x, y = (shapes.move_axis(v, normalize_axis(axis, v.ndim), v.ndim - 1) for v in promote(x1, x2))
+    row, column = shapes.keep_axes(ew.conj(x), [x.ndim - 1]), shapes.keep_axes(y, [y.ndim])
+    result = matmul(row, column, precision=precision, preferred_element_type=preferred_element_type)
+    return shapes.reshape(result, result.shape[:-2])
+
+
+def matvec(x1: Any, x2: Any, /) -> Array:
+    """The products of a stack of matrices and a stack of vectors."""
+    x, y = promote(x1, x2)
+    result = matmul(x, shapes.keep_axes(y, [y.ndim]))
+    return shapes.reshape(result, result.shape[:-1])
+
+
+def vecmat(x1: Any, x2: Any, /) -> Array:
+    """The products of a stack of conjugated vectors and a stack of matrices."""
+    x, y = promote(x1, x2)
+    result = matmul(shapes.keep_axes(ew.conj(x), [x.ndim - 1]), y)
+    return shapes.reshape(result, (*result.shape[:-2], result.shape[-1]))
+
+
+def outer(a: Any, b: Any, out: None = None) -> Array:
+    """The matrix of all products of an element of `a` and an element of `b`."""
+    reject("outer", out=out)
+    x, y = operands((a, b))
+    return multiply(shapes.reshape(x, (x.size, 1)), flat(y))
+
+
+def kron(a: Any, b: Any) -> Array:
+    """The Kronecker product: a copy of `b` scaled by each element of `a`, laid out as `a` is."""
+    x, y = operands((a, b))
+    rank = max(x.ndim, y.ndim)
+    x, y = with_rank(x, rank), with_rank(y, rank)
+    blocks = multiply(
+        shapes.keep_axes(x, range(1, 2 * rank, 2)), shapes.keep_axes(y, range(0, 2 * rank, 2))
+    )
+    return shapes.reshape(blocks, map(operator.mul, x.shape, y.shape))
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    """The cross product of vectors of 3 elements. Two vectors of 2 give its last component."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    first, second = promote(a, b)
+    x, y = list(unstack(first, axis=axisa)), list(unstack(second, axis=axisb))
+    if len(x) not in (2, 3) or len(y) not in (2, 3):
+        raise ValueError(f"cross needs vectors of 2 or 3 elements, not of {len(x)} and {len(y)}.")
+
+    def minor(i: int, j: int) -> Array:
+        return ew.sub(ew.mul(x[i], y[j]), ew.mul(x[j], y[i]))
+
+    if len(x) == len(y) == 2:
+        return minor(0, 1)
+    for components in (x, y):
+        if len(components) == 2:
+            components.append(shapes.zeros(components[0].type))
+    return stack([minor(1, 2), minor(2, 0), minor(0, 1)], axisc)

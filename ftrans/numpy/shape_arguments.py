@@ -1,0 +1,79 @@
+"""Reading the arguments that the functions on shapes, indices and reductions have in common."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array import Array, Concrete, HostArray, Shape, as_array, from_host
+from ftrans.errors import ConcretizationTypeError
+from ftrans.lax.operands import normalize_axis, promote, settle
+from ftrans.numpy.conversion import asarray
+from ftrans.primitives import shapes
+from ftrans.promotion import DType
+from ftrans.settings import active
+from ftrans.trace import Tracer
+
+
+def operand(x: Any) -> Array:
+    """An argument whose elements will be part of an array, so a Python number is narrowed."""
+    return settle(as_array(x))
+
+
+def operands(arrays: Iterable[Any], inexact: bool = False) -> list[Array]:
+    """Like `operand`, for arguments that need one dtype."""
+    return [settle(x) for x in promote(*arrays, inexact=inexact)]
+
+
+def flat(x: Any) -> Array:
+    x = operand(x)
+    return shapes.reshape(x, (x.size,))
+
+
+def along(x: Any, axis: int | None) -> tuple[Array, int]:
+    """An array and one of its axes, where `axis=None` means the only axis of the flat array."""
+    if axis is None:
+        return flat(x), 0
+    x = operand(x)
+    return x, normalize_axis(axis, x.ndim)
+
+
+def integers(values: Any) -> Shape:
+    """One integer or a sequence of them, as a tuple."""
+    if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0):
+        return tuple(map(operator.index, values))
+    return (operator.index(values),)
+
+
+def index_dtype() -> DType:
+    """The dtype of the positions and counts that functions return."""
+    return promotion.int64 if active.settings.enable_x64 else promotion.int32
+
+
+def positions(values: Any) -> Array:
+    """An array of positions that were worked out with NumPy."""
+    return from_host(np.array(values, index_dtype()))
+
+
+def is_traced(x: Any) -> bool:
+    """Whether `x` is a traced array, or nested lists that hold one."""
+    return any(map(is_traced, x)) if isinstance(x, (list, tuple)) else isinstance(x, Tracer)
+
+
+def known(x: Any, problem: str) -> HostArray:
+    """The elements of `x`. If it is traced and has none, raise an error that says `problem`."""
+    if isinstance(x, Concrete) or not is_traced(x):
+        return np.asarray(x)
+    try:
+        return asarray(x)._value("bool")
+    except ConcretizationTypeError:
+        raise ConcretizationTypeError(problem) from None
+
+
+def reject(function: str, **arguments: Any) -> None:
+    """Raise if any of these arguments, which NumPy has and immutable arrays cannot, was given."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise NotImplementedError(f"{function} does not support `{name}=`. Leave it out.")

@@ -1,0 +1,70 @@
+"""Gives arrays their indexing, `@`, `.at`, and the methods on shapes and reductions."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from ftrans.array import Array, is_array_like
+from ftrans.array_methods import ArrayMethods
+from ftrans.numpy import indexing, products, reductions, reshaping, taking
+
+
+def _setitem(x: Array, index: Any, value: Any) -> NoReturn:
+    raise TypeError(
+        "ftrans arrays are immutable. Instead of `x[index] = y`, write `x = x.at[index].set(y)`; "
+        "instead of `x[index] += y`, write `x = x.at[index].add(y)`."
+    )
+
+
+def _iter(x: Array) -> Iterator[Array]:
+    if not x.ndim:
+        raise TypeError("iteration over a 0-d array")
+    return (indexing.getitem(x, row) for row in range(x.shape[0]))
+
+
+def _reversed(x: Array) -> Iterator[Array]:
+    return (indexing.getitem(x, row) for row in reversed(range(len(x))))
+
+
+def _matmul(x: Array, other: Any) -> Any:
+    return products.matmul(x, other) if is_array_like(other) else NotImplemented
+
+
+def _rmatmul(x: Array, other: Any) -> Any:
+    return products.matmul(other, x) if is_array_like(other) else NotImplemented
+
+
+def _reshape(x: Array, *shape: Any, order: str = "C") -> Array:
+    """The same elements in another shape, given as one tuple or as separate extents."""
+    return reshaping.reshape(x, shape[0] if len(shape) == 1 else shape, order)
+
+
+def _transpose(x: Array, *axes: Any) -> Array:
+    """Reorder the axes, given as one tuple or separately. By default they are reversed."""
+    return reshaping.transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+_MEMBERS: dict[str, Any] = {
+    "__getitem__": indexing.getitem,
+    "__setitem__": _setitem,
+    "__iter__": _iter,
+    "__reversed__": _reversed,
+    "__matmul__": _matmul,
+    "__rmatmul__": _rmatmul,
+    "at": property(indexing.Indexer, doc="Updates by index: `x.at[index].set(y)` and its kin."),
+    "T": property(reshaping.transpose, doc="The array with its axes reversed."),
+    "mT": property(reshaping.matrix_transpose, doc="The array with its last two axes exchanged."),
+    "flatten": reshaping.ravel,
+    "reshape": _reshape,
+    "transpose": _transpose,
+}
+_FUNCTIONS = {
+    products: "dot",
+    reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
+    reshaping: "ravel squeeze swapaxes",
+    taking: "take",
+}
+
+for _module, _names in _FUNCTIONS.items():
+    _MEMBERS |= {name: getattr(_module, name) for name in _names.split()}
+for _name, _member in _MEMBERS.items():
+    setattr(ArrayMethods, _name, _member)
