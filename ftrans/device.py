@@ -10,7 +10,14 @@ class Executable(Protocol):
     """A compiled program."""
 
     def __call__(self, operands: Sequence[Any]) -> list[Any]:
-        """Run on concrete arrays, or NumPy arrays that are only read. Return concrete arrays."""
+        """Run on concrete arrays, or NumPy arrays that are only read. Return concrete arrays.
+
+        Donated arrays are deleted.
+        """
+
+    def attempt(self, operands: tuple[Any, ...]) -> Sequence[Any] | None:
+        """The short path: run if every operand is at once seen to have the right type, device and
+        layout. Otherwise do nothing and return `None`. Operands may be any objects."""
 
 
 class Device:

@@ -102,8 +102,11 @@ def per_program(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def remembered(program: Program, *arguments: Any) -> Result:
-        key = (function, active.settings,
-               *(tuple(item) if isinstance(item, list) else item for item in arguments))
+        key = (
+            function,
+            active.settings,
+            *(tuple(item) if isinstance(item, list) else item for item in arguments),
+        )
         if key not in program.derived:
             program.derived[key] = function(program, *arguments)
         return program.derived[key]

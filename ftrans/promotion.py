@@ -134,10 +134,10 @@ def promote(operands: tuple[tuple[DType, Weak, bool], ...], x64: bool) -> tuple[
     joined = _join([node(dtype, weak) for dtype, weak, _ in operands])
     if isinstance(joined, str):
         return np.dtype(joined), Weak.NO
-    wide_scalars = [scalar and (dtype == bool_ or (bool(weak) and dtype in _NARROW))
-                    for dtype, weak, scalar in operands]
-    wide_array = any(
-        dtype in _NARROW and not (weak and scalar) for dtype, weak, scalar in operands
-    )
+    wide_scalars = [
+        scalar and (dtype == bool_ or (bool(weak) and dtype in _NARROW))
+        for dtype, weak, scalar in operands
+    ]
+    wide_array = any(dtype in _NARROW and not (weak and scalar) for dtype, weak, scalar in operands)
     weakness = max(Weak.PYTHON, *(weak for _, weak, _ in operands))
     return _WIDTHS[joined][x64 or all(wide_scalars) or wide_array], weakness

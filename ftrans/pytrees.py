@@ -10,9 +10,7 @@ NAMESPACE = "ftrans"
 Structure = optree.PyTreeSpec
 
 
-def flatten(
-    tree: Any, is_leaf: Callable[[Any], bool] | None = None
-) -> tuple[list[Any], Structure]:
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
     try:
         return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
     except RecursionError:
@@ -56,8 +54,9 @@ def broadcast_prefix(prefix: Any, structure: Structure, what: str) -> list[Any]:
             f"{what} must be a prefix of the tree it describes, but {prefix!r} "
             f"does not match {describe(structure)}."
         ) from None
-    return [entry for entry, subtree in zip(entries, subtrees, strict=True)
-            for _ in flatten(subtree)[0]]
+    return [
+        entry for entry, subtree in zip(entries, subtrees, strict=True) for _ in flatten(subtree)[0]
+    ]
 
 
 def partition(flags: Sequence[bool], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:

@@ -31,7 +31,12 @@ def flag_from_environment(name: str) -> bool:
 
 class _Active(threading.local):
     # The class attribute is the process-wide value; `override` shadows it for one thread.
-    settings = _interned(Settings(enable_x64=flag_from_environment("FTRANS_ENABLE_X64")))
+    settings = _interned(
+        Settings(
+            enable_x64=flag_from_environment("FTRANS_ENABLE_X64"),
+            disable_jit=flag_from_environment("FTRANS_DISABLE_JIT"),
+        )
+    )
 
 
 active = _Active()

@@ -83,7 +83,7 @@ class Primitive:
         raise NotImplementedError(f"{self.name} cannot be mapped with vmap.")
 
     def batch_named(
-        self, axis: Any, operands: Sequence[Array], mapped: Sequence[bool], **params: Any
+        self, axis: Any, operands: Sequence[Array], mapped: Sequence[bool], /, **params: Any
     ) -> tuple[Any, Any]:
         """Like `batch`, but told the `Axis`, called even with no mapped operand if `axis_names`
         has the axis's name, and always returning which results are mapped."""

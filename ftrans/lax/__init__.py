@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ftrans.lax.control_flow import *
 from ftrans.lax.powers import *
 
 # Keep this last: it collects the functions and classes imported above.

@@ -1,0 +1,5 @@
+"""The back ends, which turn a Schedule into running code. Importing this registers their devices."""
+
+from ftrans.backends import cpu
+
+__all__ = ["cpu"]

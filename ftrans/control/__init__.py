@@ -1,0 +1,1 @@
+"""The primitives that hold programs: calls, loops, branches, checkpoints and custom rules."""

@@ -1,0 +1,113 @@
+"""What the primitives that hold programs share: eager execution and the fixed point of a carry."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from ftrans.array import Array, ArrayType
+from ftrans.device import Device, Executable, device_for
+from ftrans.ir import Program, per_program, programs_in, structure_of
+from ftrans.primitives.elementwise import with_type_of
+from ftrans.pytrees import chosen
+from ftrans.settings import active
+from ftrans.trace import Primitive, stage_closed
+
+_MOST_SHARED_EXECUTABLES = 128
+_shared: OrderedDict[Hashable, Executable] = OrderedDict()
+_shared_lock = threading.Lock()
+
+
+@per_program
+def executable_for(program: Program, device: Device) -> Executable:
+    """Compile, or reuse the code of a recent program of the same structure."""
+    key = (structure_of(program), device)
+    with _shared_lock:
+        if key in _shared:
+            _shared.move_to_end(key)
+            return _shared[key]
+    executable = device.compile(program, (False,) * len(program.inputs))
+    with _shared_lock:
+        _shared[key] = executable
+        if len(_shared) > _MOST_SHARED_EXECUTABLES:
+            _shared.popitem(last=False)
+    return executable
+
+
+def forget_executables() -> None:
+    with _shared_lock:
+        _shared.clear()
+
+
+def interpreting() -> bool:
+    """Whether programs run one operation at a time, not compiled."""
+    return active.settings.disable_jit or active.settings.debug_nans
+
+
+class HoldsPrograms(Primitive):
+    """A primitive with a `body` or `branches` among its params. They capture nothing."""
+
+    multiple_results = True
+    executes_itself = True
+
+    def interpret(self, *operands: Any, **params: Any) -> list[Array]:
+        """Run by binding the equations of the programs one by one."""
+        raise NotImplementedError
+
+    def execute(self, *operands: Array, **params: Any) -> list[Array]:
+        if interpreting():
+            return self.interpret(*operands, **params)
+        types = tuple([x.type for x in operands])
+        alone = _as_program(programs_in(params)[0], self, tuple(params.items()), types)
+        return executable_for(alone, device_for(operands))(operands)
+
+
+@per_program
+def _as_program(
+    _owner: Program, primitive: Primitive, params: Any, types: Sequence[ArrayType]
+) -> Program:
+    return stage_closed(lambda *operands: primitive.bind(*operands, **dict(params)), types)
+
+
+def check_operands(name: str, types: Sequence[ArrayType], expected: Sequence[ArrayType]) -> None:
+    if len(types) != len(expected) or not all(map(ArrayType.matches, types, expected)):
+        raise TypeError(f"{name} got {list(types)} for a program that takes {list(expected)}.")
+
+
+def with_types(values: Sequence[Array], types: Sequence[ArrayType]) -> list[Array]:
+    return [with_type_of(x, type) for x, type in zip(values, types, strict=True)]
+
+
+def either(first: Sequence[bool], second: Sequence[bool]) -> list[bool]:
+    return [a or b for a, b in zip(first, second, strict=True)]
+
+
+def fixed_point(flags: Sequence[bool], step: Callable[[list[bool]], Sequence[bool]]) -> list[bool]:
+    """Spread a property through a loop's carry until one more `step` adds nothing."""
+    flags = list(flags)
+    while (grown := either(flags, step(flags)[: len(flags)])) != flags:
+        flags = grown
+    return flags
+
+
+def regrouped(items: Sequence[Any], flags: Sequence[bool], *counts: int) -> list[Any]:
+    """From all primals and then the flagged ones' tangents, to each group of primals followed by
+    its own tangents. The groups have `counts` primals, and the last has the rest."""
+    tangents, result, start = iter(items[len(flags) :]), [], 0
+    for count in (*counts, len(flags) - sum(counts)):
+        result += items[start : start + count]
+        result += [next(tangents) for flag in flags[start : start + count] if flag]
+        start += count
+    return result
+
+
+def ungrouped(items: Sequence[Any], flags: Sequence[bool], *counts: int) -> list[Any]:
+    """The inverse of `regrouped`."""
+    positions = regrouped(range(len(items)), flags, *counts)
+    return [item for _, item in sorted(zip(positions, items, strict=True), key=lambda p: p[0])]
+
+
+def present(values: Sequence[Any]) -> tuple[list[bool], list[Any]]:
+    """Which tangents or cotangents are not symbolic zeros, and those."""
+    flags = [x is not None for x in values]
+    return flags, chosen(flags, values)

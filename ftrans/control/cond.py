@@ -1,0 +1,139 @@
+"""Choosing one of several programs at run time."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+from ftrans.array import Array, ArrayType
+from ftrans.control.base import HoldsPrograms, check_operands, either, present
+from ftrans.interpreters.batch import Axis, batch_flat, batch_program
+from ftrans.interpreters.dead_code import prune, with_inputs
+from ftrans.interpreters.jvp import jvp_program
+from ftrans.interpreters.masking import gated, masked_program, run_masked
+from ftrans.interpreters.split import Splitter, split_program
+from ftrans.interpreters.transpose import transpose_program
+from ftrans.ir import Equation, Program, Var
+from ftrans.primitives.base import is_linear
+from ftrans.primitives.elementwise import eq, select
+from ftrans.primitives.shapes import zeros
+from ftrans.promotion import int32
+from ftrans.pytrees import chosen, cut, merge, partition, spread
+from ftrans.trace import Params, run, stage_closed
+
+Branches = tuple[Program, ...]
+
+
+class Cond(HoldsPrograms):
+    """Run `branches[index]` on the other operands. The int32 `index` is in range."""
+
+    def __call__(self, index: Array, operands: Sequence[Array], branches: Any) -> list[Array]:
+        return self.bind(index, *operands, branches=tuple(branches))
+
+    def result_type(self, *types: ArrayType, branches: Branches) -> list[ArrayType]:
+        for branch in branches:
+            check_operands(self.name, types, [ArrayType((), int32), *branch.input_types])
+            check_operands(self.name, branch.output_types, branches[0].output_types)
+        return branches[0].output_types
+
+    def interpret(self, index: Array, *operands: Array, branches: Branches) -> list[Array]:
+        return run(branches[int(index)], *operands)
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, branches: Branches) -> Any:
+        nonzero, given = present(tangents[1:])
+        out = reduce(either, (jvp_program(branch, nonzero)[1] for branch in branches))
+        programs = [jvp_program(branch, nonzero, out)[0] for branch in branches]
+        results, found = cut(cond(primals[0], [*primals[1:], *given], programs), len(out))
+        return results, spread(out, found)
+
+    def split(self, splitter: Splitter, operands: Sequence[Array], params: Params) -> Any:
+        index, *rest = operands
+        if splitter.owns(index):
+            return splitter.record(self, operands, params)
+        unknown = splitter.unknown(rest)
+        known, waiting = partition(unknown, rest)
+        out = reduce(either, (split_program(b, unknown).unknown for b in params["branches"]))
+        parts = [split_program(branch, unknown, out) for branch in params["branches"]]
+        count = parts[0].known_count
+        # Branches share their lists of residuals, each filling the others' places with zeros.
+        # A residual that is an operand needs no place.
+        saved = [
+            [x for x in part.known.outputs[count:] if x not in set(part.known.inputs)]
+            for part in parts
+        ]
+
+        def known_branch(number: int, *inputs: Array) -> list[Array]:
+            program = parts[number].known
+            outputs = (*program.outputs[:count], *saved[number])
+            results, own = cut(
+                run(Program(program.inputs, program.equations, outputs), *inputs), count
+            )
+            for other, atoms in enumerate(saved):
+                results += own if other == number else [zeros(atom.type) for atom in atoms]
+            return results
+
+        def pending_branch(number: int, *inputs: Array) -> list[Array]:
+            program = parts[number].known
+            passed, *groups, tangents = cut(inputs, len(known), *map(len, saved))
+            values = dict(
+                zip((*program.inputs, *saved[number]), passed + groups[number], strict=True)
+            )
+            return run(
+                parts[number].pending, *map(values.__getitem__, program.outputs[count:]), *tangents
+            )
+
+        def staged(branch: Any, inputs: Sequence[Array]) -> Branches:
+            types = [x.type for x in inputs]
+            return tuple(stage_closed(partial(branch, i), types) for i in range(len(parts)))
+
+        results, residuals = cut(cond(index, known, staged(known_branch, known)), count)
+        inputs = known + residuals + waiting
+        later = splitter.record(
+            self, [index, *inputs], {"branches": staged(pending_branch, inputs)}
+        )
+        return merge(out, results, later)
+
+    def transpose(self, cotangents: Any, index: Any, *operands: Any, branches: Branches) -> Any:
+        if is_linear(index):
+            return super().transpose(cotangents)
+        linear, (flags, given) = list(map(is_linear, operands)), present(cotangents)
+        programs = [transpose_program(branch, linear, flags) for branch in branches]
+        return [
+            None,
+            *spread(linear, cond(index, partition(linear, operands)[0] + given, programs)),
+        ]
+
+    def batch_named(
+        self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], *, branches: Branches
+    ) -> Any:
+        if mapped[0]:
+            return batch_flat(partial(_run_all_and_select, branches), axis, operands, mapped)
+        out = reduce(either, (batch_program(branch, axis, mapped[1:])[1] for branch in branches))
+        programs = [batch_program(branch, axis, mapped[1:], out)[0] for branch in branches]
+        return cond(operands[0], operands[1:], programs), out
+
+    def prune(self, equation: Equation, used: list[bool], keep_effects: bool) -> Equation:
+        pruned = [prune(branch, used, keep_effects) for branch in equation.params["branches"]]
+        needed = reduce(either, (flags for _, flags in pruned))
+        results: list[Var] = chosen(used, equation.results)
+        return equation._replace(
+            operands=tuple(chosen([True, *needed], equation.operands)),
+            params={"branches": tuple(with_inputs(branch, needed) for branch, _ in pruned)},
+            results=tuple(results),
+        )
+
+    def masked(self, enabled: Array, operands: Sequence[Array], params: Params) -> Any:
+        return cond(operands[0], [enabled, *operands[1:]], map(masked_program, params["branches"]))
+
+
+def _run_all_and_select(branches: Branches, index: Array, *operands: Array) -> list[Array]:
+    results: list[Array] = []
+    for number, branch in enumerate(branches):
+        taken = eq(index, number)
+        own = run_masked(branch, taken, *gated(taken, operands))
+        results = (
+            [select(taken, *pair) for pair in zip(own, results, strict=True)] if number else own
+        )
+    return results
+
+
+cond = Cond("cond")

@@ -1,0 +1,177 @@
+"""A loop that runs for as long as its first carry, a boolean scalar, is true."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ftrans.array import Array, ArrayType, literal
+from ftrans.control.base import check_operands
+from ftrans.control.loops import Loop, split_body, spread_through_carry, with_body
+from ftrans.interpreters.batch import Axis, batch_flat, batch_program
+from ftrans.interpreters.dead_code import prune, remove_dead_code
+from ftrans.interpreters.masking import gated, run_masked
+from ftrans.interpreters.split import Splitter
+from ftrans.interpreters.transpose import transpose_call
+from ftrans.ir import Program
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives.base import is_linear
+from ftrans.primitives.indexing import read_row, write_row
+from ftrans.primitives.reductions import reduce_max
+from ftrans.primitives.shapes import add_mapped_axis, dense_tangents, zeros
+from ftrans.promotion import Weak, int32, uint32
+from ftrans.pytrees import chosen, cut, merge, partition, spread
+from ftrans.trace import Params, run, stage
+
+# The backward pass keeps the state of step `j` in slot `popcount(j)`, so one for each bit of the
+# step counter is enough.
+_SLOTS = 32
+
+
+class While(Loop):
+    always_needed = 1
+
+    def result_type(
+        self, *types: ArrayType, body: Program, constants: int, carries: int
+    ) -> list[ArrayType]:
+        check_operands(self.name, types, body.input_types)
+        check_operands(self.name, body.output_types, types[constants:])
+        return body.input_types[constants:]
+
+    def interpret(self, *operands: Any, body: Program, constants: int, carries: int) -> list[Array]:
+        fixed, carry = cut(operands, constants)
+        while carry[0]:
+            carry = run(body, *fixed, *carry)
+        return carry
+
+    def split(self, splitter: Splitter, operands: Sequence[Array], params: Params) -> Any:
+        unknown, parts = split_body(splitter.unknown(operands), params)
+        if parts.unknown[0]:
+            return splitter.record(self, operands, params)
+        wanted = [position < parts.known_count for position in range(len(parts.known.outputs))]
+        known = with_body(params, prune(parts.known, wanted)[0], [not flag for flag in unknown])
+        results = self.bind(*partition(unknown, operands)[0], **known)
+        # Nothing is saved but the operands: the recorded loop repeats the known work.
+        replay = {**params, "body": remove_dead_code(params["body"], False)}
+        later = splitter.record(self, operands, replay)
+        return merge(parts.unknown, results, chosen(parts.unknown, later))
+
+    def transpose(self, cotangents: Sequence[Any], *operands: Any, **params: Any) -> Any:
+        linear, parts = split_body(list(map(is_linear, operands)), params)
+        if parts.unknown[0]:
+            return super().transpose(cotangents)
+        body, first = params["body"], params["constants"]
+        fixed, start = (
+            partition(linear[:first], operands[:first])[0],
+            partition(linear[first:], operands[first:])[0],
+        )
+        variables, summed = chosen(linear, body.inputs), sum(linear[:first])
+
+        def advance(state: Sequence[Array]) -> list[Array]:
+            return run(parts.known, *fixed, *state)[: len(start)]
+
+        def step_back(state: Sequence[Array], carry: Sequence[Array]) -> list[Array]:
+            totals, later = cut(carry, summed)
+            inputs = merge(linear, [*fixed, *state], variables)
+            found, rest = cut(
+                chosen(linear, transpose_call(body, inputs, spread(parts.unknown, later))), summed
+            )
+            totals = [
+                t if part is None else ew.add(t, part)
+                for t, part in zip(totals, found, strict=True)
+            ]
+            return totals + dense_tangents(variables[summed:], rest)
+
+        last = dense_tangents(variables, [None] * summed + chosen(parts.unknown, cotangents))
+        return spread(linear, _reverse_sweep(advance, step_back, start, last))
+
+    def batch_named(
+        self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], **params: Any
+    ) -> Any:
+        body, first = params["body"], params["constants"]
+        flags, _ = spread_through_carry(mapped, params, lambda f: batch_program(body, axis, f)[1])
+        if not flags[first]:
+            return super().batch_named(axis, operands, mapped, **params)
+        # Examples finish at different steps. Run until all have, and hold the finished ones still.
+        fixed, flags = operands[:first], [*mapped[:first], *[True] * params["carries"]]
+        pairs = zip(operands[first:], mapped[first:], strict=True)
+        carry = [x if flag else add_mapped_axis(x, axis.size) for x, flag in pairs]
+
+        def step(_: Array, *carry: Array) -> list[Array]:
+            new, _mapped = batch_flat(
+                partial(_step_if_running, body, first), axis, [*fixed, *carry], flags, True
+            )
+            return [reduce_max(new[0], (0,)), *new]
+
+        return while_flat(step, [reduce_max(carry[0], (0,)), *carry])[1:], flags[first:]
+
+    def masked(self, enabled: Array, operands: Sequence[Array], params: Params) -> Any:
+        # A discarded example must not start: its loop might never end.
+        fixed, (running, *carry) = cut(operands, params["constants"])
+        step = partial(run_masked, params["body"], enabled, *fixed)
+        return while_flat(step, [ew.bit_and(enabled, running), *carry])
+
+
+while_loop = While("while")
+
+
+def while_flat(step: Callable[..., Sequence[Array]], carry: Sequence[Array]) -> list[Array]:
+    """Repeat `step`, which may capture arrays, while the first carry is true."""
+    body, captured = stage(step, [x.type for x in carry])
+    return while_loop.bind(
+        *captured, *carry, body=body, constants=len(captured), carries=len(carry)
+    )
+
+
+def _step_if_running(body: Program, constants: int, *operands: Array) -> list[Array]:
+    running = operands[constants]
+    new = run_masked(body, running, *gated(running, operands))
+    return [ew.select(running, *pair) for pair in zip(new, operands[constants:], strict=True)]
+
+
+def _reverse_sweep(
+    advance: Callable[[Sequence[Array]], list[Array]],
+    step_back: Callable[[Sequence[Array], Sequence[Array]], list[Array]],
+    start: Sequence[Array],
+    cotangents: Sequence[Array],
+) -> list[Array]:
+    """Apply `step_back` to the loop's states from last to first, holding few of them at once.
+
+    State `i` is found by advancing from state `i & (i + 1)`, which is always still in its slot.
+    That takes log2(steps) / 2 replays a step.
+    """
+    size = len(start)
+
+    def slot(step: Array) -> Array:
+        return ew.convert(ew.population_count(step), int32)
+
+    def load(slots: Sequence[Array], step: Array) -> list[Array]:
+        return [read_row(stack, slot(step)) for stack in slots]
+
+    def advance_in_slots(step: Array, slots: Sequence[Array]) -> tuple[Array, Array, list[Array]]:
+        state, step = advance(load(slots, step)), ew.add(step, 1)
+        return (
+            state[0],
+            step,
+            [write_row(s, slot(step), x) for s, x in zip(slots, state, strict=True)],
+        )
+
+    def to_the_end(_: Array, step: Array, *slots: Array) -> list[Array]:
+        running, step, new = advance_in_slots(step, slots)
+        return [running, step, *new]
+
+    def backwards(_: Array, remaining: Array, *rest: Array) -> list[Array]:
+        slots, later = cut(rest, size)
+        target = ew.sub(remaining, 1)
+
+        def to_target(_: Array, step: Array, *slots: Array) -> list[Array]:
+            _running, step, new = advance_in_slots(step, slots)
+            return [ew.lt(step, target), step, *new]
+
+        saved = ew.bit_and(target, remaining)
+        slots = while_flat(to_target, [ew.lt(saved, target), saved, *slots])[2:]
+        return [ew.gt(target, 0), target, *slots, *step_back(load(slots, target), later)]
+
+    zero = literal(0, uint32, Weak.NO)
+    slots = [write_row(zeros(x.type.with_shape((_SLOTS, *x.shape))), slot(zero), x) for x in start]
+    _, count, *slots = while_flat(to_the_end, [start[0], zero, *slots])
+    return while_flat(backwards, [ew.gt(count, 0), count, *slots, *cotangents])[2 + size :]

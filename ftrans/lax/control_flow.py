@@ -1,0 +1,323 @@
+"""Loops and branches on traced values."""
+
+import builtins
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ftrans import promotion, pytrees
+from ftrans.array import Array, ArrayType, as_array, type_of
+from ftrans.control.base import with_types
+from ftrans.control.cond import cond as cond_primitive
+from ftrans.control.scan import scan as scan_primitive
+from ftrans.control.scan import scan_in_python, sliced_type
+from ftrans.control.while_loop import while_flat
+from ftrans.ir import Program
+from ftrans.lax.operands import cast, common_type, normalize_axis, promote, settle
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives.reductions import parallel_prefix
+from ftrans.primitives.shapes import concatenate, reshape, slice_axis
+from ftrans.pytrees import Structure, cut
+from ftrans.settings import active
+from ftrans.trace import Tracer, live_interpreters, run, stage, stage_closed
+from ftrans.transforms.trees import Flattened, flatten_arrays, require_same_structure
+from ftrans.transforms.vmap import vmap
+
+__all__ = ["associative_scan", "cond", "fori_loop", "map", "scan", "switch", "while_loop"]
+
+
+def _in_python() -> bool:
+    """Under `disable_jit`, and outside all transformations, bodies see concrete values."""
+    return active.settings.disable_jit and not any(live_interpreters())
+
+
+def _joined(first: ArrayType, second: ArrayType) -> ArrayType | None:
+    """The type that holds both, or `None` if they differ in more than width."""
+    if first is second:
+        return first
+    narrow, wide = sorted((first, second), key=lambda type: "biufck".index(type.kind))
+    if first.shape != second.shape or (narrow.kind != wide.kind and not narrow.weak):
+        return None
+    return first.with_dtype(*common_type([first, second]))
+
+
+def _checked_carry(
+    name: str, result: Any, structure: Structure, carry: Sequence[Array]
+) -> list[Array]:
+    leaves, found = flatten_arrays(result, f"{name}: the new carry")
+    require_same_structure(
+        found, structure, f"{name}: the carry that the body returns", "the initial carry"
+    )
+    for position, (before, after) in enumerate(zip(carry, leaves, strict=True)):
+        if _joined(before.type, after.type) is None:
+            raise TypeError(
+                f"{name}: carry{pytrees.leaf_paths(structure)[position]} enters the body as "
+                f"{before.type}, of shape {before.shape}, but leaves it as {after.type}, of shape "
+                f"{after.shape}. All steps share one compiled body, so the carry has to keep its "
+                "shape and its kind of dtype."
+            )
+    return leaves
+
+
+def _trace_loop(
+    name: str, step: Callable[..., list[Array]], carry: list[Array], slices: Sequence[ArrayType]
+) -> tuple[Program, list[Array], list[Array]]:
+    """Trace a body, widening the carry until the body keeps its types.
+
+    Returns the body, the values that it captured, and the widened carry.
+    """
+    while True:
+        types = [x.type for x in carry]
+        joined: list[Any] = []
+
+        def body(*inputs: Array, types: Any = types, joined: Any = joined) -> list[Array]:
+            new, rest = cut(step(*inputs), len(types))
+            joined.extend(_joined(type, x.type) for type, x in zip(types, new, strict=True))
+            return with_types(new, joined) + rest
+
+        program, captured = stage(body, [*types, *slices], name)
+        if joined == types:
+            return program, captured, carry
+        carry = [cast(x, type.dtype, type.weak) for x, type in zip(carry, joined, strict=True)]
+
+
+def _scan_length(arrays: Sequence[Array], structure: Structure, length: int | None) -> int:
+    first = "length"
+    for position, x in enumerate(arrays):
+        if not x.ndim or length not in (None, x.shape[0]):
+            path = pytrees.leaf_paths(structure)[position]
+            against = f", but {first} gives {length} steps" if x.ndim else ", with no axis to scan"
+            raise ValueError(f"scan: xs{path} has shape {x.shape}{against}.")
+        if length is None:
+            length, first = x.shape[0], f"an earlier leaf of shape {x.shape}"
+    if length is None or length < 0:
+        raise ValueError("scan needs `xs` to scan over, or a `length` that is not negative.")
+    return length
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` for each slice `x` of `xs`; return the carry and the stacked `y`.
+
+    `unroll` is a hint that changes no result, and the compiler does not need it.
+    """
+    carry, carry_structure = flatten_arrays(init, "scan: init")
+    arrays, xs_structure = flatten_arrays(xs, "scan: xs")
+    steps = _scan_length(arrays, xs_structure, None if length is None else operator.index(length))
+    count, outputs = len(carry), []
+
+    def step(*inputs: Array) -> list[Array]:
+        result = f(
+            carry_structure.unflatten(inputs[:count]), xs_structure.unflatten(inputs[count:])
+        )
+        if not isinstance(result, (tuple, list)) or len(result) != 2:
+            found = pytrees.describe(pytrees.flatten(result)[1])
+            raise TypeError(f"scan: the body must return a pair (carry, y), but returned {found}.")
+        ys, structure = flatten_arrays(result[1], "scan: y")
+        outputs.append(structure)
+        return _checked_carry("scan", result[0], carry_structure, inputs[:count]) + [
+            settle(y) for y in ys
+        ]
+
+    if _in_python() and steps:
+        results = scan_in_python(step, carry, arrays, steps, bool(reverse))
+    else:
+        body, captured, carry = _trace_loop(
+            "scan", step, carry, [sliced_type(x.type) for x in arrays]
+        )
+        results = scan_primitive.bind(
+            *captured,
+            *carry,
+            *arrays,
+            body=body,
+            constants=len(captured),
+            carries=count,
+            length=steps,
+            reverse=bool(reverse),
+        )
+    return carry_structure.unflatten(results[:count]), outputs[-1].unflatten(results[count:])
+
+
+def _predicate(name: str, value: Any) -> Array:
+    leaves, structure = flatten_arrays(value, f"{name}: the condition")
+    if not structure.is_leaf() or leaves[0].shape or leaves[0].type.kind in "ck":
+        found = leaves[0].type if structure.is_leaf() else pytrees.describe(structure)
+        raise TypeError(f"{name}: the condition must be a scalar, not {found}.")
+    return ew.convert(leaves[0], promotion.bool_)
+
+
+def while_loop(
+    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
+) -> Any:
+    """Run `value = body_fun(value)` while `cond_fun(value)`. It works in reverse mode too."""
+    carry, structure = flatten_arrays(init_val, "while_loop: init_val")
+
+    def running(*values: Array) -> Array:
+        return _predicate("while_loop", cond_fun(structure.unflatten(values)))
+
+    def step(*values: Array) -> list[Array]:
+        return _checked_carry(
+            "while_loop", body_fun(structure.unflatten(values)), structure, values
+        )
+
+    if _in_python():
+        while running(*carry):
+            carry = step(*carry)
+        return structure.unflatten(carry)
+    body, captured, carry = _trace_loop("while_loop", step, carry, ())
+    test, test_captured = stage(lambda *x: [running(*x)], [x.type for x in carry], "while_loop")
+
+    def with_condition(values: list[Array]) -> list[Array]:
+        return run(test, *test_captured, *values) + values
+
+    results = while_flat(
+        lambda _, *x: with_condition(run(body, *captured, *x)), with_condition(carry)
+    )
+    return structure.unflatten(results[1:])
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: Any = None,
+) -> Any:
+    """Run `value = body_fun(i, value)` for `i` from `lower` up to, but not including, `upper`."""
+    if any(type_of(x).shape or type_of(x).kind not in "iu" for x in (lower, upper)):
+        raise TypeError(
+            f"fori_loop needs integer scalars as bounds, not {type_of(lower)} and {type_of(upper)}."
+        )
+    start, stop = promote(lower, upper)
+
+    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        return ew.add(carry[0], 1), body_fun(*carry)
+
+    if isinstance(lower, Tracer) or isinstance(upper, Tracer):
+        return while_loop(lambda carry: ew.lt(carry[0], stop), step, (start, init_val))[1]
+    length = max(int(upper) - int(lower), 0)
+    return scan(lambda carry, _: (step(carry), None), (start, init_val), length=length)[0][1]
+
+
+def _choose(
+    name: str, index: Array, functions: Sequence[Any], labels: Sequence[str], operands: Any
+) -> Any:
+    if not all(builtins.map(callable, functions)):
+        raise TypeError(
+            f"{name} needs a function for each branch. To choose between values, use `select`."
+        )
+    if _in_python():
+        return functions[int(index)](*operands)
+    leaves, structure = flatten_arrays(tuple(operands), f"{name}: operands")
+    flat = [
+        Flattened(f, structure, f"{name}: the result of {label}")
+        for f, label in zip(functions, labels, strict=True)
+    ]
+    traced = [stage(function, [x.type for x in leaves], name) for function in flat]
+    outputs, types = flat[0].structure, traced[0][0].output_types
+    for function, (program, _), label in zip(flat, traced, labels, strict=True):
+        require_same_structure(function.structure, outputs, function.what, labels[0])
+        for position, own in enumerate(program.output_types):
+            if (joined := _joined(types[position], own)) is None:
+                raise TypeError(
+                    f"{name}: result{pytrees.leaf_paths(outputs)[position]} is {types[position]}, of shape "
+                    f"{types[position].shape}, in {labels[0]}, but {own}, of shape {own.shape}, in {label}. "
+                    "All branches must give the same shapes and kinds of dtype."
+                )
+            types[position] = joined
+    shared = list({id(x): x for _, captured in traced for x in captured}.values())
+    places = {id(x): position for position, x in enumerate(shared)}
+
+    def branch(program: Program, captured: list[Array]) -> Program:
+        def on_shared(*inputs: Array) -> list[Array]:
+            own = [inputs[places[id(x)]] for x in captured]
+            return with_types(run(program, *own, *inputs[len(shared) :]), types)
+
+        return stage_closed(on_shared, [x.type for x in shared + leaves])
+
+    return outputs.unflatten(
+        cond_primitive(index, shared + leaves, [branch(*pair) for pair in traced])
+    )
+
+
+def cond(
+    pred: Any,
+    true_fun: Callable[..., Any],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    **named: Any,
+) -> Any:
+    """Return `true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only one of them runs.
+
+    A single operand may also be given as `operand=`.
+    """
+    if named:
+        if operands or list(named) != ["operand"]:
+            raise TypeError(
+                f"cond takes operands by position, or one as `operand=`, not {list(named)}."
+            )
+        operands = (named["operand"],)
+    index = ew.convert(_predicate("cond", pred), promotion.int32)
+    return _choose("cond", index, (false_fun, true_fun), ("false_fun", "true_fun"), operands)
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """Return `branches[index](*operands)`. An index out of range takes the nearest branch."""
+    number = as_array(index)
+    if number.shape or number.type.kind not in "iu" or not branches:
+        raise TypeError(
+            f"switch needs an integer scalar and some branches, not {number.type} and {len(branches)}."
+        )
+    clamped = ew.convert(
+        ew.clamp(ew.convert(number, promotion.int64), 0, len(branches) - 1), promotion.int32
+    )
+    return _choose(
+        "switch", clamped, branches, [f"branch {i}" for i in range(len(branches))], operands
+    )
+
+
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """Apply `f` to each slice of `xs` in turn, or to `batch_size` slices at once, and stack the results."""
+    if batch_size is None:
+        return scan(lambda _, x: (None, f(x)), None, xs)[1]
+    arrays, structure = flatten_arrays(xs, "map: xs")
+    length = _scan_length(arrays, structure, None)
+    count = length // batch_size if batch_size > 0 else 0
+    whole = count * batch_size
+    batches = [
+        reshape(slice_axis(x, 0, 0, whole), (count, batch_size, *x.shape[1:])) for x in arrays
+    ]
+    ys, outputs = pytrees.flatten(map(vmap(f), structure.unflatten(batches)))
+    ys = [reshape(y, (whole, *y.shape[2:])) for y in ys]
+    if whole < length:
+        rest = vmap(f)(structure.unflatten(slice_axis(x, 0, whole, length) for x in arrays))
+        ys = [concatenate(pair, 0) for pair in zip(ys, pytrees.flatten(rest)[0], strict=True)]
+    return outputs.unflatten(ys)
+
+
+def associative_scan(
+    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
+) -> Any:
+    """The running combinations of `elems` along `axis` by the associative `fn`, which is called
+    on many elements at once."""
+    arrays, structure = flatten_arrays(elems, "associative_scan: elems")
+    axis = normalize_axis(axis, arrays[0].ndim)
+    if any(x.ndim <= axis or x.shape[axis] != arrays[0].shape[axis] for x in arrays):
+        raise ValueError(
+            f"associative_scan needs one length along axis {axis}, but got shapes {[x.shape for x in arrays]}."
+        )
+
+    def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
+        result = fn(structure.unflatten(left), structure.unflatten(right))
+        return with_types(
+            _checked_carry("associative_scan", result, structure, left), [x.type for x in left]
+        )
+
+    return structure.unflatten(parallel_prefix(combine, arrays, axis, reverse))

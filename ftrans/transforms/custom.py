@@ -1,0 +1,257 @@
+"""`custom_jvp` and `custom_vjp`: giving a function its own derivative."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any
+
+from ftrans import promotion, pytrees
+from ftrans.array import Array, ArrayType, as_array, is_array_like
+from ftrans.control.base import with_types
+from ftrans.control.custom import CustomCall, custom_linear
+from ftrans.ir import Var
+from ftrans.primitives.shapes import dense_tangents
+from ftrans.pytrees import Structure, chosen, cut, merge, partition
+from ftrans.trace import Evaluator, Tracer, context, is_live, run, stage
+from ftrans.transforms.derivatives import flatten_tangents, tangent_tree
+from ftrans.transforms.shapes import trace_call
+from ftrans.transforms.trees import as_positions, flatten_arrays, name_of, require_same_structure
+
+
+def _captured_tracers(roots: Sequence[Any], depth: int = 4) -> list[Tracer]:
+    """The live tracers in these pytrees, and in the closures of the functions among them."""
+    found: list[Tracer] = []
+    for leaf in pytrees.flatten(list(roots))[0]:
+        if isinstance(leaf, Tracer):
+            found += [leaf] if is_live(leaf) else []
+        elif depth and isinstance(leaf, partial):
+            found += _captured_tracers([leaf.func, leaf.args, leaf.keywords], depth - 1)
+        elif depth and inspect.isfunction(leaf):
+            cells = [cell.cell_contents for cell in leaf.__closure__ or () if _is_filled(cell)]
+            found += _captured_tracers([*cells, leaf.__defaults__], depth - 1)
+    return found
+
+
+def _is_filled(cell: Any) -> bool:
+    try:
+        return cell.cell_contents is not None
+    except ValueError:
+        return False
+
+
+class _Invocation:
+    """One call of a function with a custom rule: its arguments, and what it is seen to return."""
+
+    def __init__(self, owner: "_CustomFunction", args: Sequence[Any]) -> None:
+        self.owner = owner
+        self.flags = [position not in owner.nondiff_argnums for position in range(len(args))]
+        self.static, traced = partition(self.flags, args)
+        self.leaves, self.inputs = flatten_arrays(
+            tuple(traced), f"The arguments of {owner.label}: args"
+        )
+        self.outputs: Structure | None = None
+        self.output_types: list[ArrayType] = []
+
+    def arguments(self, leaves: Sequence[Array]) -> list[Any]:
+        return merge(self.flags, self.static, self.inputs.unflatten(leaves))  # type: ignore[arg-type]
+
+    def function(self, *leaves: Array) -> list[Array]:
+        return self.results(self.owner.fun(*self.arguments(leaves)), self.owner.label)
+
+    def results(self, tree: Any, maker: str) -> list[Array]:
+        """Flatten a result, which must agree with any that the function itself has given."""
+        leaves, structure = flatten_arrays(tree, f"The result of {maker}")
+        if self.outputs is None:
+            self.outputs, self.output_types = structure, [x.type for x in leaves]
+        require_same_structure(structure, self.outputs, f"The result of {maker}", "the function's")
+        for number, (x, type) in enumerate(zip(leaves, self.output_types, strict=True)):
+            if not x.type.matches(type):
+                path = pytrees.leaf_paths(structure)[number]
+                raise TypeError(
+                    f"Result{path} of {maker} is {x.type}, but the function's is {type}."
+                )
+        return leaves
+
+
+def _pair(result: Any, maker: str, parts: str) -> Any:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        found = pytrees.describe(pytrees.flatten(result)[1])
+        raise TypeError(f"{maker} must return a pair ({parts}), but returned {found}.")
+    return result
+
+
+class _CustomFunction:
+    reverse_only = False
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        nondiff_argnums: Sequence[int] = (),
+        nondiff_argnames: Sequence[str] = (),
+    ) -> None:
+        update_wrapper(self, fun, updated=())
+        self.fun = fun
+        self.label = f"{type(self).__name__} function {name_of(fun)}"
+        self.nondiff_argnums = as_positions(nondiff_argnums, "nondiff_argnums")
+        if nondiff_argnames:
+            names = list(inspect.signature(fun).parameters)
+            self.nondiff_argnums += tuple(map(names.index, nondiff_argnames))
+        self.rules: tuple[Callable[..., Any], ...] = ()
+
+    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.rules:
+            setter = "defvjp" if self.reverse_only else "defjvp"
+            raise AttributeError(f"{self.label} has no rule yet. Give it one with `{setter}`.")
+        if kwargs or getattr(self.fun, "__defaults__", None):
+            bound = inspect.signature(self.fun).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if any(name in kwargs for name in bound.kwargs):
+                raise TypeError(f"{self.label} takes only arguments that have a position.")
+            args = bound.args
+        call = _Invocation(self, args)
+        if isinstance(context.interpreter, Evaluator):
+            results: Sequence[Array] = call.function(*call.leaves)
+        else:
+            closed_over = _captured_tracers([self.fun, self.rules, call.static])
+            rule = partial(self.apply_rule, call)
+            custom = CustomCall(self.label, call.function, rule, closed_over, self.reverse_only)
+            results = context.interpreter.call_custom(custom, call.leaves)
+        assert call.outputs is not None
+        return call.outputs.unflatten(results)
+
+
+class custom_jvp(_CustomFunction):  # noqa: N801
+    """Wrap a function to give it a forward-mode rule, from which reverse mode follows.
+
+    Arguments in `nondiff_argnums` may be any objects, and are passed first to the rule.
+    """
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """Set `jvp(primals, tangents) -> (result, tangent)`, which is linear in the tangents."""
+        self.rules = (jvp,)
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """Set, for each argument, `jvp(tangent, result, *primals)`; `None` means zero."""
+        if self.nondiff_argnums:
+            raise TypeError("defjvps cannot be used with nondiff_argnums. Use defjvp.")
+
+        def rule(primals: Any, tangents: Any) -> Any:
+            result = self(*primals)
+            leaves, structure = flatten_arrays(result, "The result")
+            parts = [
+                structure.flatten_up_to(jvp(tangent, result, *primals))
+                for jvp, tangent in zip(jvps, tangents, strict=False)
+                if jvp is not None
+            ] or [dense_tangents(leaves, [None] * len(leaves))]
+            return result, structure.unflatten(sum(p[1:], p[0]) for p in zip(*parts, strict=True))
+
+        self.defjvp(rule)
+
+    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+        maker = f"The JVP rule of {self.label}"
+        given = tangent_tree(call.inputs, [x.type for x in primals], tangents)
+        returned = self.rules[0](*call.static, call.inputs.unflatten(primals), given)
+        result, tangent = _pair(returned, maker, "result, tangent")
+        results = call.results(result, maker)
+        assert call.outputs is not None
+        found = flatten_tangents(
+            tangent, call.outputs, call.output_types, f"{maker}: its tangent", "the result"
+        )
+        return results, found
+
+
+class custom_vjp(_CustomFunction):  # noqa: N801
+    """Wrap a function to give it a reverse-mode rule.
+
+    Arguments in `nondiff_argnums` may be any objects, and are passed first to the backward rule.
+    """
+
+    reverse_only = True
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Set `fwd(*args) -> (result, residuals)` and `bwd(residuals, cotangent)`, which returns a
+        tuple with a cotangent, or `None`, for each argument."""
+        self.rules = (fwd, bwd)
+
+    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+        maker = f"The forward rule of {self.label}"
+        result, saved = _pair(self.rules[0](*call.arguments(primals)), maker, "result, residuals")
+        results = call.results(result, maker)
+        leaves, structure = pytrees.flatten(saved)
+        is_array = list(map(is_array_like, leaves))
+        others, residuals = partition(is_array, leaves)
+        residuals = list(map(as_array, residuals))
+        nonzero = [tangent is not None for tangent in tangents]
+        inexact = [x.type.kind in "fc" for x in results]
+        types = tuple(x.type for x in chosen(inexact, results))
+        primal_types = [x.type for x in primals]
+
+        def backward(arrays: Sequence[Array], cotangents: Sequence[Array]) -> list[Any]:
+            assert call.outputs is not None
+            given = tangent_tree(
+                call.outputs, call.output_types, pytrees.spread(inexact, cotangents)
+            )
+            saved = structure.unflatten(merge(is_array, others, arrays))
+            found = self.rules[1](*call.static, saved, given)
+            return chosen(nonzero, self._checked_cotangents(call, found, primal_types))
+
+        if _captured_tracers([self.rules[1], call.static]):
+            backward, residuals = _closed(backward, residuals, types, chosen(nonzero, primal_types))  # type: ignore[assignment]
+        found = custom_linear.bind(
+            *residuals,
+            *chosen(nonzero, tangents),
+            residuals=len(residuals),
+            backward=backward,
+            types=types,
+            name=self.label,
+        )
+        return results, pytrees.spread(inexact, found)
+
+    def _checked_cotangents(self, call: _Invocation, found: Any, types: list[ArrayType]) -> Any:
+        maker = f"The backward rule of {self.label}"
+        count = call.inputs.num_children
+        if not isinstance(found, (tuple, list)) or len(found) != count:
+            raise TypeError(
+                f"{maker} must return a tuple with a cotangent for each of the {count} arguments, "
+                f"{pytrees.describe(call.inputs)}, but returned {pytrees.describe(pytrees.flatten(found)[1])}."
+            )
+        # `None` stands for zeros, at any level.
+        nothing = tangent_tree(call.inputs, [t.with_dtype(promotion.bool_) for t in types], types)
+        entries, outline = pytrees.flatten(tuple(found), pytrees.is_none)
+        with contextlib.suppress(ValueError):
+            pairs = zip(entries, outline.flatten_up_to(nothing), strict=True)
+            found = outline.unflatten(zero if entry is None else entry for entry, zero in pairs)
+        return flatten_tangents(tuple(found), call.inputs, types, f"{maker}: cotangents", "args")
+
+
+def _closed(
+    backward: Any, residuals: list[Array], types: Sequence[ArrayType], results: Sequence[ArrayType]
+) -> tuple[Any, list[Array]]:
+    """Trace `backward` while the tracers that it captures are alive, and make them residuals."""
+    variables = list(map(Var, results))
+    program, captured = stage(
+        lambda *x: dense_tangents(variables, backward(*cut(x, len(residuals)))),
+        [*(x.type for x in residuals), *types],
+    )
+    return (lambda arrays, cotangents: run(program, *arrays, *cotangents)), captured + residuals
+
+
+def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Any, list[Array]]:
+    """Return `(converted, captured)` with `converted(*args, *captured) == fun(*args)`, so that a
+    custom rule can take the traced values that `fun` closes over as arguments."""
+    program, captured, _, outputs = trace_call(fun, example_args, {})
+    traced = [isinstance(x, Tracer) for x in captured]
+    fixed, hoisted = partition(traced, captured)
+
+    def converted(*args: Any) -> Any:
+        own, given = cut(args, len(example_args))
+        leaves = [as_array(x) for x in pytrees.flatten(own)[0] if is_array_like(x)]
+        inputs = with_types([*merge(traced, fixed, given), *leaves], program.input_types)
+        return outputs.unflatten(run(program, *inputs))
+
+    return converted, hoisted

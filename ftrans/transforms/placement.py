@@ -1,0 +1,73 @@
+"""Where and when computation happens: devices, transfers, and evaluation while tracing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ftrans import pytrees
+from ftrans.array import Array, Concrete, as_array
+from ftrans.device import Device, device_for, platform_devices
+from ftrans.trace import Interpreter, Params, Primitive, Tracer, context
+
+
+def devices(backend: str | None = None) -> list[Device]:
+    """The devices of the platform `"cpu"` or `"gpu"`, or of the default one."""
+    return list(platform_devices(backend or default_backend()))
+
+
+def default_backend() -> str:
+    """The platform on which new arrays are made."""
+    return device_for(()).platform
+
+
+def device_put(x: Any, device: Device | None = None) -> Any:
+    """Copy a pytree of arrays to a device, by default the default one."""
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"device_put needs one of `ftrans.devices()`, not {device!r}.")
+    leaves, structure = pytrees.flatten(x)
+    arrays = map(as_array, leaves)
+    return structure.unflatten(
+        x if isinstance(x, Tracer) else (device or device_for([x])).put(x) for x in arrays
+    )
+
+
+def device_get(x: Any) -> Any:
+    """Turn the arrays of a pytree into read-only NumPy arrays."""
+    leaves, structure = pytrees.flatten(x)
+    return structure.unflatten(x.__array__() if isinstance(x, Array) else x for x in leaves)
+
+
+def block_until_ready(x: Any) -> Any:
+    """Wait until every array in a pytree has been computed, and return the pytree."""
+    for leaf in pytrees.flatten(x)[0]:
+        if isinstance(leaf, Concrete):
+            leaf.block_until_ready()
+    return x
+
+
+class _EagerWherePossible(Interpreter):
+    def apply(self, primitive: Primitive, operands: Any, params: Params) -> Any:
+        traced = any(isinstance(x, Tracer) for x in operands)
+        outer, context.interpreter = (
+            context.interpreter,
+            self.parent if traced else context.evaluator,
+        )
+        try:
+            return context.interpreter.apply(primitive, operands, params)
+        finally:
+            context.interpreter = outer
+
+
+@contextmanager
+def ensure_compile_time_eval() -> Iterator[None]:
+    """Within the block, compute on concrete values at once, even while tracing."""
+    with _EagerWherePossible():
+        yield
+
+
+@contextmanager
+def named_scope(name: str) -> Iterator[None]:
+    """Accepted for JAX's sake. Reports name each operation by its source line instead."""
+    if not isinstance(name, str):
+        raise TypeError(f"named_scope needs a string, not {name!r}.")
+    yield

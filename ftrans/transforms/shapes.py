@@ -1,0 +1,91 @@
+"""Tracing a function without running it: `eval_shape` and `make_ir`."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from ftrans import promotion, pytrees
+from ftrans.array import Array, ArrayType, is_array_like, type_of
+from ftrans.ir import Program
+from ftrans.trace import stage
+from ftrans.transforms.trees import as_positions, flatten_arrays, name_of
+
+
+class ShapeDtypeStruct:
+    """The shape and dtype of an array, without its elements."""
+
+    def __init__(self, shape: Sequence[int], dtype: Any, *, weak_type: bool = False) -> None:
+        weak = promotion.Weak(int(weak_type))
+        self._type = type = ArrayType(tuple(shape), promotion.as_dtype(dtype), weak)
+        self.shape, self.dtype, self.weak_type = type.shape, type.dtype, bool(type.weak)
+        self.ndim, self.size = type.ndim, type.size
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ShapeDtypeStruct) and self._type.matches(other._type)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"ShapeDtypeStruct(shape={self.shape}, dtype={promotion.name_of(self.dtype)})"
+
+
+def abstract_type(x: Any) -> ArrayType:
+    return x._type if isinstance(x, ShapeDtypeStruct) else type_of(x)
+
+
+def trace_call(
+    fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Program, list[Array], list[Any], pytrees.Structure]:
+    """Trace `fun` on the types of its arguments. Leaves that are not arrays stay as they are.
+
+    Returns the program, its captured values, its other operands, and the result's structure.
+    """
+    leaves, structure = pytrees.flatten((tuple(args), kwargs))
+    traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
+    static, operands = pytrees.partition(traced, leaves)
+    outputs = []
+
+    def flat(*inputs: Array) -> list[Array]:
+        positional, named = structure.unflatten(pytrees.merge(traced, static, inputs))  # type: ignore[misc]
+        results, found = flatten_arrays(fun(*positional, **named), f"The result of {name_of(fun)}")
+        outputs.append(found)
+        return results
+
+    program, captured = stage(flat, list(map(abstract_type, operands)), name_of(fun))
+    return program, captured, operands, outputs[0]
+
+
+def _shapes(program: Program, structure: pytrees.Structure) -> Any:
+    return structure.unflatten(
+        ShapeDtypeStruct(t.shape, t.dtype, weak_type=bool(t.weak)) for t in program.output_types
+    )
+
+
+def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The shapes and dtypes of `fun(*args, **kwargs)`, found without computing it."""
+    program, _, _, structure = trace_call(fun, args, kwargs)
+    return _shapes(program, structure)
+
+
+def make_ir(
+    fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), return_shape: bool = False
+) -> Callable[..., Any]:
+    """Make a function that returns the program that `fun` traces to. Print it to read it."""
+
+    @wraps(fun, updated=())
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        static = {position % len(args) for position in as_positions(static_argnums)}
+        flags = [position not in static for position in range(len(args))]
+        fixed, rest = pytrees.partition(flags, args)
+        program, _, _, structure = trace_call(
+            lambda *given, **named: fun(*pytrees.merge(flags, fixed, given), **named), rest, kwargs
+        )
+        return (program, _shapes(program, structure)) if return_shape else program
+
+    return traced

@@ -1,0 +1,119 @@
+"""Mapping a function over an axis of its arguments."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import wraps
+from typing import Any
+
+from ftrans import promotion, pytrees
+from ftrans.array import Array, as_array, is_array_like
+from ftrans.interpreters.batch import Axis, batch_flat
+from ftrans.primitives.elementwise import convert
+from ftrans.primitives.shapes import add_mapped_axis, move_axis
+from ftrans.transforms.trees import argument_names, leaf_names, name_of, require_callable
+
+
+def _common_size(
+    leaves: Sequence[Any], axes: Sequence[Any], size: int | None, names: Callable[[], list[str]]
+) -> int:
+    first = "axis_size"
+    for number, (leaf, axis) in enumerate(zip(leaves, axes, strict=True)):
+        if axis is None:
+            continue
+        if not isinstance(axis, int):
+            raise TypeError(f"vmap: in_axes holds integers and None, not {axis!r}.")
+        shape = getattr(leaf, "shape", ())
+        if not -len(shape) <= axis < len(shape):
+            raise ValueError(
+                f"vmap cannot map axis {axis} of {names()[number]}, which has shape {shape}. "
+                "Give it `None` in `in_axes` if every example shares it."
+            )
+        if size is None:
+            size, first = shape[axis], number  # type: ignore[assignment]
+        elif shape[axis] != size:
+            other = (
+                first
+                if isinstance(first, str)
+                else f"{names()[first]} (shape {leaves[first].shape})"
+            )
+            raise ValueError(
+                f"vmap got mapped axes of different sizes: {size} for {other}, but "
+                f"{shape[axis]} for {names()[number]} (shape {shape})."
+            )
+    if size is None:
+        raise ValueError("vmap needs an argument to map over, or an `axis_size`.")
+    return size
+
+
+def _placed(x: Array, mapped: bool, axis: int | None, size: int, path: Callable[[], str]) -> Array:
+    if axis is None:
+        if mapped:
+            raise ValueError(f"vmap: result{path()} differs by example, but its out_axes is None.")
+        return x
+    x = x if mapped else add_mapped_axis(x, size)
+    if not -x.ndim <= axis < x.ndim:
+        raise ValueError(f"vmap: out_axes {axis} is out of range for result{path()}, {x.type}.")
+    if x.type.weak and x.ndim == 1:  # no longer a scalar, so it takes the default width
+        x = convert(x, promotion.default_width(x.dtype), x.type.weak)
+    return move_axis(x, 0, axis % x.ndim)
+
+
+def vmap(
+    fun: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: Hashable = None,
+    axis_size: int | None = None,
+) -> Callable[..., Any]:
+    """Make a function that applies `fun` to each slice of its arguments, without a loop.
+
+    `in_axes` gives the mapped axis of each positional argument, or `None` for one that is shared;
+    it may be a prefix of their pytree. Keyword arguments are mapped over axis 0. `out_axes` says
+    where the axis goes in the results. Collectives such as `lax.psum` refer to `axis_name`.
+    """
+    require_callable(fun, "vmap")
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @wraps(fun, updated=())
+    def mapped_function(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(in_axes, tuple) and len(in_axes) != len(args):
+            raise ValueError(
+                f"vmap: in_axes has {len(in_axes)} entries, but {name_of(fun)} was called with "
+                f"{len(args)} positional arguments."
+            )
+        leaves, structure = pytrees.flatten((args, kwargs))
+        axes = pytrees.broadcast_prefix(in_axes, structure.child(0), "vmap: in_axes")
+        axes += [0] * (len(leaves) - len(axes))
+
+        def names() -> list[str]:
+            keys = sorted(kwargs)
+            return leaf_names(
+                argument_names(fun, len(args)) + keys, [*args, *map(kwargs.get, keys)]
+            )
+
+        size = _common_size(leaves, axes, axis_size, names)
+        mapped = [axis is not None for axis in axes]
+        shared, arrays = pytrees.partition(mapped, leaves)
+        pairs = zip(map(as_array, arrays), pytrees.chosen(mapped, axes), strict=True)
+        operands = [move_axis(x, axis % x.ndim, 0) for x, axis in pairs]
+        outputs: list[Any] = []
+
+        def flat(*examples: Array) -> list[Any]:
+            positional, named = structure.unflatten(pytrees.merge(mapped, shared, examples))  # type: ignore[misc]
+            results, found = pytrees.flatten(fun(*positional, **named))
+            outputs.append(found)
+            return [as_array(x) if is_array_like(x) else x for x in results]
+
+        results, flags = batch_flat(flat, Axis(size, axis_name), operands, [True] * len(operands))
+        places = pytrees.broadcast_prefix(out_axes, outputs[0], "vmap: out_axes")
+        return outputs[0].unflatten(
+            _placed(
+                x if place is None else as_array(x),
+                flag,
+                place,
+                size,
+                lambda number=number: pytrees.leaf_paths(outputs[0])[number],
+            )  # type: ignore[misc]
+            for number, (x, flag, place) in enumerate(zip(results, flags, places, strict=True))
+        )
+
+    return mapped_function
