@@ -1,0 +1,306 @@
+"""Factorisations by unitary transformations: QR, eigenvalues, singular values and Schur forms.
+
+A matrix that holds a NaN or an infinity never reaches an iterative routine, which might not
+return. Its results are NaN, as are those of a matrix on which the iteration fails.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ftrans.array import Array, ArrayType, HostArray
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import linalg_base as la
+from ftrans.primitives.linalg_solve import solve, triangular_solve
+from ftrans.primitives.reductions import first_position, reduce_max, reduce_prod
+from ftrans.primitives.shapes import concatenate, iota, reduce_sum, reshape
+from ftrans.promotion import complex_dtype, int32, real_dtype
+
+
+class Factorisation(la.MatrixPrimitive):
+    """A subclass gives `factor`, which sees only finite matrices, and may raise `LinAlgError`."""
+
+    multiple_results = True
+    takes_stacks = True
+
+    def factor(self, a: HostArray, **params: Any) -> Sequence[HostArray]:
+        raise NotImplementedError
+
+    def evaluate(self, a: HostArray, **params: Any) -> list[HostArray]:
+        types = self.result_type(ArrayType(a.shape[-2:], a.dtype), **params)
+        if self.takes_stacks or a.ndim == 2:
+            try:
+                if np.isfinite(a).all():
+                    pairs = zip(self.factor(a, **params), types, strict=True)
+                    return [np.asarray(x, type.dtype) for x, type in pairs]
+            except np.linalg.LinAlgError:
+                pass
+        if a.ndim == 2:
+            return [_failure(type) for type in types]
+        # One at a time, so that a bad matrix does not spoil the others.
+        results = [(type.shape, type.dtype) for type in types]
+        return la.each_matrix(lambda x: self.evaluate(x, **params), a.shape[:-2], [a], results)
+
+
+def _failure(type: ArrayType) -> HostArray:
+    if type.kind == "i":
+        return np.arange(type.size, dtype=type.dtype)
+    return np.full(type.shape, la.not_a_number(type.dtype), type.dtype)
+
+
+def _matrices(a: ArrayType, height: int, width: int) -> ArrayType:
+    return ArrayType((*a.shape[:-2], height, width), a.dtype)
+
+
+def _inverse_gaps(values: Array) -> Array:
+    """`1 / (values[j] - values[i])` in row `i` and column `j`, and zero on the diagonal."""
+    gaps = ew.sub(la.as_row(values), la.as_column(values))
+    same = la.on_diagonal(gaps)
+    return ew.select(same, 0, ew.div(1, ew.select(same, 1, gaps)))
+
+
+def _reciprocal_or_zero(x: Array) -> Array:
+    is_zero = ew.eq(x, 0)
+    return ew.select(is_zero, 0, ew.div(1, ew.select(is_zero, 1, x)))
+
+
+class QR(Factorisation):
+    """`q` with orthonormal columns, square if `full`, and the upper triangular `r`."""
+
+    def __call__(self, a: Array, full: bool = False) -> list[Array]:
+        return self.bind(a, full=full)
+
+    def result_type(self, a: ArrayType, *, full: bool) -> list[ArrayType]:
+        la.check_matrices(self.name, a, square=False)
+        height, width = a.shape[-2:]
+        inner = height if full else min(height, width)
+        return [_matrices(a, height, inner), _matrices(a, inner, width)]
+
+    def factor(self, a: HostArray, *, full: bool) -> Any:
+        return np.linalg.qr(a, "complete" if full else "reduced")
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, full: bool) -> Any:
+        (a,), (da,) = primals, tangents
+        height, width = a.shape[-2:]
+        if full and height > width:
+            raise NotImplementedError(
+                "The complete QR factors of a tall matrix have no derivative, because the extra "
+                "columns of Q are arbitrary. Ask for the reduced (economic) factors."
+            )
+        q, r = results = self(a, full)
+        size = min(height, width)
+        leading, dleading = la.columns(r, 0, size), la.columns(da, 0, size)
+        right = la.transposed(
+            triangular_solve(la.transposed(leading), la.transposed(dleading), True)
+        )
+        # adjoint(q) @ da @ inv(r) is a skew-Hermitian matrix plus an upper triangular one.
+        both = la.product(la.adjoint(q), right)
+        below = la.triangle(both, lower=True, strict=True)
+        skew = ew.sub(below, la.adjoint(below))
+        if a.type.kind == "c":
+            skew = ew.select(la.on_diagonal(both), ew.make_complex(0, ew.imag(both)), skew)
+        upper = ew.sub(both, skew)
+        dq, dr = ew.sub(right, la.product(q, upper)), la.product(upper, leading)
+        if width > size:
+            rest = ew.add(
+                la.product(la.adjoint(dq), la.columns(a, size, width)),
+                la.product(la.adjoint(q), la.columns(da, size, width)),
+            )
+            dr = concatenate([dr, rest], a.ndim - 1)
+        return results, [dq, dr]
+
+
+class ColumnOrder(Factorisation):
+    """The order in which QR with column pivoting takes the columns."""
+
+    takes_stacks = False
+
+    def __call__(self, a: Array) -> Array:
+        return self.bind(ew.stop_gradient(a))[0]
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        la.check_matrices("qr", a, square=False)
+        return [ArrayType((*a.shape[:-2], a.shape[-1]), int32)]
+
+    def factor(self, a: HostArray) -> list[HostArray]:
+        return [la.routine("geqp3", a.dtype)(a)[1] - 1 if a.size else np.arange(a.shape[1])]
+
+
+class Eigh(Factorisation):
+    """Ascending eigenvalues of a Hermitian matrix's lower triangle, then perhaps its vectors."""
+
+    def __call__(self, a: Array, vectors: bool = True) -> list[Array]:
+        return self.bind(a, vectors=vectors)
+
+    def result_type(self, a: ArrayType, *, vectors: bool) -> list[ArrayType]:
+        la.check_matrices(self.name, a)
+        return [ArrayType(a.shape[:-1], real_dtype(a.dtype)), a.with_dtype(a.dtype)][: 1 + vectors]
+
+    def evaluate(self, a: HostArray, **params: Any) -> list[HostArray]:
+        return super().evaluate(np.tril(a), **params)  # a NaN in the other triangle is harmless
+
+    def factor(self, a: HostArray, *, vectors: bool) -> Any:
+        return np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, vectors: bool) -> Any:
+        values, basis = self(primals[0])
+        moved = la.product(la.hermitian_from_lower(tangents[0]), basis)
+        dvalues = reduce_sum(la.real_part(ew.mul(ew.conj(basis), moved)), [basis.ndim - 2])
+        if not vectors:
+            return [values], [dvalues]
+        mixing = la.scaled(la.product(la.adjoint(basis), moved), _inverse_gaps(values))
+        return [values, basis], [dvalues, la.product(basis, mixing)]
+
+
+class Eig(Factorisation):
+    """Complex eigenvalues, then perhaps right eigenvectors of length 1, largest entry real."""
+
+    def __call__(self, a: Array, vectors: bool = True) -> list[Array]:
+        return self.bind(a, vectors=vectors)
+
+    def result_type(self, a: ArrayType, *, vectors: bool) -> list[ArrayType]:
+        la.check_matrices(self.name, a)
+        dtype = complex_dtype(a.dtype)
+        return [ArrayType(a.shape[:-1], dtype), a.with_dtype(dtype)][: 1 + vectors]
+
+    def factor(self, a: HostArray, *, vectors: bool) -> Any:
+        return np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, vectors: bool) -> Any:
+        values, basis = self(primals[0])
+        rotated = solve(basis, la.product(ew.convert(tangents[0], basis.dtype), basis))
+        if not vectors:
+            return [values], [la.diagonal(rotated)]
+        change = la.product(basis, ew.mul(rotated, _inverse_gaps(values)))
+        # Take out the parts that would alter a vector's length or its largest entry's phase.
+        down = (basis.ndim - 2,)
+        sizes = ew.absolute(ew.stop_gradient(basis))
+        largest = la.as_row(first_position(sizes, reduce_max(sizes, down), down))
+
+        def at_largest(x: Array) -> Array:
+            return reduce_sum(ew.select(ew.eq(la.positions(basis)[0], largest), x, 0), down)
+
+        stretch = reduce_sum(ew.real(ew.mul(ew.conj(basis), change)), down)
+        turn = ew.div(at_largest(ew.imag(change)), at_largest(ew.real(basis)))
+        dbasis = ew.sub(change, ew.mul(basis, la.as_row(ew.make_complex(stretch, turn))))
+        return [values, basis], [la.diagonal(rotated), dbasis]
+
+
+class SVD(Factorisation):
+    """Descending singular values, then if `vectors` the factors `u` and `vh`, square if `full`."""
+
+    def __call__(self, a: Array, vectors: bool = True, full: bool = False) -> list[Array]:
+        return self.bind(a, vectors=vectors, full=full and vectors)
+
+    def result_type(self, a: ArrayType, *, vectors: bool, full: bool) -> list[ArrayType]:
+        la.check_matrices(self.name, a, square=False)
+        height, width = a.shape[-2:]
+        size = min(height, width)
+        values = ArrayType((*a.shape[:-2], size), real_dtype(a.dtype))
+        u = _matrices(a, height, height if full else size)
+        return [values, u, _matrices(a, width if full else size, width)] if vectors else [values]
+
+    def factor(self, a: HostArray, *, vectors: bool, full: bool) -> list[HostArray]:
+        if not vectors:
+            return [np.linalg.svd(a, compute_uv=False)]
+        u, values, vh = np.linalg.svd(a, full_matrices=full)
+        return [values, u, vh]
+
+    def jvp(
+        self, primals: Sequence[Array], tangents: Sequence[Any], *, vectors: bool, full: bool
+    ) -> Any:
+        (a,), (da,) = primals, tangents
+        height, width = a.shape[-2:]
+        if full and height != width:
+            raise NotImplementedError(
+                "The full SVD of a matrix that is not square has no derivative, because the extra "
+                "vectors are arbitrary. Pass `full_matrices=False`."
+            )
+        values, u, vh = results = self(a)
+        v = la.adjoint(vh)
+        moved = la.product(da, v)
+        dvalues = reduce_sum(la.real_part(ew.mul(ew.conj(u), moved)), [a.ndim - 2])
+        if not vectors:
+            return [values], [dvalues]
+        # The Hermitian part of the rotated tangent turns u and v alike; the rest turns them apart.
+        rotated = la.product(la.adjoint(u), moved)
+        inverse_sums = _reciprocal_or_zero(ew.add(la.as_row(values), la.as_column(values)))
+        alike = la.scaled(ew.add(rotated, la.adjoint(rotated)), ew.mul(_inverse_gaps(values), 0.5))
+        apart = la.scaled(ew.sub(rotated, la.adjoint(rotated)), ew.mul(inverse_sums, 0.5))
+        du, dv = la.product(u, ew.add(alike, apart)), la.product(v, ew.sub(alike, apart))
+        inverse_values = la.as_row(_reciprocal_or_zero(values))
+        if height > width:
+            du = ew.add(du, la.scaled(ew.sub(moved, la.product(u, rotated)), inverse_values))
+        if width > height:
+            outside = ew.sub(la.product(la.adjoint(da), u), la.product(v, la.adjoint(rotated)))
+            dv = ew.add(dv, la.scaled(outside, inverse_values))
+        return results, [dvalues, du, la.adjoint(dv)]
+
+
+class Cofactors(Factorisation):
+    """The derivative of the determinant, which unlike `det(a) * inv(a).T` exists everywhere."""
+
+    def __call__(self, a: Array) -> Array:
+        return self.bind(a)[0]
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        la.check_matrices("det", a)
+        return [a.with_dtype(a.dtype)]
+
+    def factor(self, a: HostArray) -> list[HostArray]:
+        a = a.astype(np.promote_types(a.dtype, np.float64))
+        determinant = np.linalg.det(a)[..., None, None]
+        if determinant.all() and np.isfinite(determinant).all():
+            # This is accurate however ill-conditioned `a` is: the errors of the two cancel.
+            return [determinant * np.linalg.inv(a).mT]
+        u, values, vh = np.linalg.svd(a)
+        others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
+        phase = (np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+        return [phase * ((u * others[..., None, :]) @ vh).conj()]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        (a,), (da,) = primals, tangents
+        size = a.shape[-1]
+        values, u, vh = svd(a)
+        rotated = la.product(la.adjoint(u), da, la.adjoint(vh))
+        # In row i and column j, the product of the singular values other than those two.
+        row, column, factor = (reshape(iota(size), (size, *[1] * n)) for n in (2, 1, 0))
+        left_out = ew.bit_or(ew.eq(factor, row), ew.eq(factor, column))
+        factors = ew.select(left_out, 1, la.as_row(la.as_row(values)))
+        others = ew.select(la.on_diagonal(a), 0, reduce_prod(factors, [a.ndim]))
+        along = reduce_sum(la.scaled(la.as_row(la.diagonal(rotated)), others), [a.ndim - 1])
+        across = ew.neg(la.scaled(la.transposed(rotated), others))
+        change = ew.select(la.on_diagonal(a), la.as_column(along), across)
+        # The cofactors of a unitary matrix are its conjugate times its determinant.
+        return [self(a)], [la.product(self(u), change, self(vh))]
+
+
+class Similarity(Factorisation):
+    """`t` and the unitary `z` with `a == z @ t @ adjoint(z)`, for a `form` of SciPy's."""
+
+    takes_stacks = False
+
+    def __call__(self, a: Array, form: str) -> list[Array]:
+        return self.bind(a, form=form)
+
+    def result_type(self, a: ArrayType, *, form: str) -> list[ArrayType]:
+        la.check_matrices(form, a)
+        return [a.with_dtype(a.dtype)] * 2
+
+    def factor(self, a: HostArray, *, form: str) -> Any:
+        import scipy.linalg
+
+        return scipy.linalg.schur(a) if form == "schur" else scipy.linalg.hessenberg(a, True)
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, form: str) -> Any:
+        raise NotImplementedError(f"{form} has no derivative. `eig`, `eigh` and `svd` have one.")
+
+
+qr = QR("qr")
+column_order = ColumnOrder("column_order")
+eigh = Eigh("eigh")
+eig = Eig("eig")
+svd = SVD("svd")
+cofactors = Cofactors("cofactors")
+similarity = Similarity("similarity")
