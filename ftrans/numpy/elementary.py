@@ -1,9 +1,33 @@
 """Roots, exponentials, logarithms and trigonometry. Integers are converted to floats first."""
 
 import math
-from collections.abc import Callable
 
-from ftrans.array import Array, as_array, literal
+from ftrans.array import Array, literal
+from ftrans.lax.elementary import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cbrt,
+    cos,
+    cosh,
+    exp,
+    exp2,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    log_of_sum,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
 from ftrans.lax.operands import as_inexact, promote_pair
 from ftrans.numpy.arithmetic import imag, real
 from ftrans.numpy.floats import isinf
@@ -54,116 +78,6 @@ __all__ = [
 ]
 
 
-def sqrt(x: ArrayLike, /) -> Array:
-    """The square root."""
-    return elementary.sqrt(as_inexact(x))
-
-
-def cbrt(x: ArrayLike, /) -> Array:
-    """The real cube root."""
-    return elementary.cbrt(as_inexact(x))
-
-
-def exp(x: ArrayLike, /) -> Array:
-    """`e ** x`."""
-    return elementary.exp(as_inexact(x))
-
-
-def exp2(x: ArrayLike, /) -> Array:
-    """`2 ** x`."""
-    return elementary.exp2(as_inexact(x))
-
-
-def expm1(x: ArrayLike, /) -> Array:
-    """`exp(x) - 1`, accurate also near zero."""
-    return elementary.expm1(as_inexact(x))
-
-
-def log(x: ArrayLike, /) -> Array:
-    """The natural logarithm."""
-    return elementary.log(as_inexact(x))
-
-
-def log2(x: ArrayLike, /) -> Array:
-    """The logarithm to base 2."""
-    return elementary.log2(as_inexact(x))
-
-
-def log10(x: ArrayLike, /) -> Array:
-    """The logarithm to base 10."""
-    return elementary.log10(as_inexact(x))
-
-
-def log1p(x: ArrayLike, /) -> Array:
-    """`log(1 + x)`, accurate also near zero."""
-    return elementary.log1p(as_inexact(x))
-
-
-def sin(x: ArrayLike, /) -> Array:
-    """The sine of an angle in radians."""
-    return elementary.sin(as_inexact(x))
-
-
-def cos(x: ArrayLike, /) -> Array:
-    """The cosine of an angle in radians."""
-    return elementary.cos(as_inexact(x))
-
-
-def tan(x: ArrayLike, /) -> Array:
-    """The tangent of an angle in radians."""
-    return elementary.tan(as_inexact(x))
-
-
-def asin(x: ArrayLike, /) -> Array:
-    """The inverse sine, in radians."""
-    return elementary.asin(as_inexact(x))
-
-
-def acos(x: ArrayLike, /) -> Array:
-    """The inverse cosine, in radians."""
-    return elementary.acos(as_inexact(x))
-
-
-def atan(x: ArrayLike, /) -> Array:
-    """The inverse tangent, in radians."""
-    return elementary.atan(as_inexact(x))
-
-
-def sinh(x: ArrayLike, /) -> Array:
-    """The hyperbolic sine."""
-    return elementary.sinh(as_inexact(x))
-
-
-def cosh(x: ArrayLike, /) -> Array:
-    """The hyperbolic cosine."""
-    return elementary.cosh(as_inexact(x))
-
-
-def tanh(x: ArrayLike, /) -> Array:
-    """The hyperbolic tangent."""
-    return elementary.tanh(as_inexact(x))
-
-
-def asinh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic sine."""
-    return elementary.asinh(as_inexact(x))
-
-
-def acosh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic cosine."""
-    return elementary.acosh(as_inexact(x))
-
-
-def atanh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic tangent."""
-    return elementary.atanh(as_inexact(x))
-
-
-def atan2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The angle of the point `(x2, x1)`, from -pi to pi."""
-    return elementary.atan2(*promote_pair(x1, x2, True))
-
-
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The argument of a complex number, in radians or, with `deg`, in degrees."""
     radians = atan2(imag(z), real(z))
@@ -194,30 +108,21 @@ def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return ew.select(special, ew.select(infinite, math.inf, larger), length)
 
 
-def _log_of_sum(x1: ArrayLike, x2: ArrayLike, correction: Callable[[Array], Array]) -> Array:
-    """The larger operand plus `correction(smaller - larger)`."""
-    x, y = promote_pair(x1, x2, True)
-    # Choosing by `select` keeps the formula smooth at a tie, where `max` and `abs` have kinks.
-    first = ew.gt(real(x), real(y))
-    larger, smaller = ew.select(first, x, y), ew.select(first, y, x)
-    infinite = ew.bit_and(ew.eq(x, y), isinf(x))
-    gap = ew.sub(smaller, ew.select(infinite, 0, larger))
-    total = ew.add(larger, correction(ew.select(infinite, 0, gap)))
-    if x.type.kind == "c":
-        total = ew.make_complex(ew.real(total), angle(exp(ew.make_complex(0, ew.imag(total)))))
-    return ew.select(infinite, ew.stop_gradient(larger), total)
-
-
 def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow. Where both are `-inf` the derivative is zero."""
-    return _log_of_sum(x1, x2, lambda gap: log1p(exp(gap)))
+    total = log_of_sum(*promote_pair(x1, x2, True))
+    if total.type.kind != "c":
+        return total
+    phase = ew.imag(total)
+    return ew.make_complex(ew.real(total), atan2(sin(phase), cos(phase)))
 
 
 def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`log2(2**x1 + 2**x2)`, without overflow, for real numbers."""
-    if "c" in (as_array(x1).type.kind, as_array(x2).type.kind):
+    x, y = promote_pair(x1, x2, True)
+    if x.type.kind == "c":
         raise TypeError("logaddexp2 does not accept complex numbers.")
-    return _log_of_sum(x1, x2, lambda gap: ew.mul(log1p(exp2(gap)), 1 / math.log(2)))
+    return log_of_sum(x, y, lambda gap: ew.mul(log1p(exp2(gap)), 1 / math.log(2)))
 
 
 def sinc(x: ArrayLike, /) -> Array:

@@ -1,0 +1,311 @@
+"""Arithmetic, comparisons, bits and selection. Operands are promoted and broadcast."""
+
+import enum
+import math
+from typing import Any
+
+from ftrans import promotion, tree
+from ftrans.array import Array, as_array, is_array_like, type_of
+from ftrans.lax.operands import as_inexact, cast, promote, promote_pair, settle
+from ftrans.lax.powers import integer_pow
+from ftrans.primitives import elementary
+from ftrans.primitives import elementwise as ew
+from ftrans.typing import ArrayLike
+
+__all__ = [
+    "RoundingMethod",
+    "abs",
+    "add",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
+    "ceil",
+    "clamp",
+    "clz",
+    "complex",
+    "conj",
+    "div",
+    "eq",
+    "floor",
+    "ge",
+    "gt",
+    "imag",
+    "is_finite",
+    "le",
+    "lt",
+    "max",
+    "min",
+    "mul",
+    "ne",
+    "neg",
+    "nextafter",
+    "population_count",
+    "pow",
+    "real",
+    "reciprocal",
+    "rem",
+    "round",
+    "select",
+    "select_n",
+    "shift_left",
+    "shift_right_arithmetic",
+    "shift_right_logical",
+    "sign",
+    "square",
+    "stop_gradient",
+    "sub",
+]
+
+
+def add(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x + y`."""
+    return ew.add(*promote_pair(x, y))
+
+
+def sub(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x - y`."""
+    return ew.sub(*promote_pair(x, y))
+
+
+def mul(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x * y`."""
+    return ew.mul(*promote_pair(x, y))
+
+
+def div(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x / y`. The quotient of integers is rounded towards zero."""
+    return ew.div(*promote_pair(x, y))
+
+
+def rem(x: ArrayLike, y: ArrayLike) -> Array:
+    """The remainder of `div`, which has the sign of `x`."""
+    return ew.rem(*promote_pair(x, y))
+
+
+def max(x: ArrayLike, y: ArrayLike) -> Array:
+    """The larger of each pair, or NaN if either is."""
+    return ew.maximum(*promote_pair(x, y))
+
+
+def min(x: ArrayLike, y: ArrayLike) -> Array:
+    """The smaller of each pair, or NaN if either is."""
+    return ew.minimum(*promote_pair(x, y))
+
+
+def eq(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x == y`."""
+    return ew.eq(*promote_pair(x, y))
+
+
+def ne(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x != y`."""
+    return ew.ne(*promote_pair(x, y))
+
+
+def lt(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x < y`."""
+    return ew.lt(*promote_pair(x, y))
+
+
+def le(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x <= y`."""
+    return ew.le(*promote_pair(x, y))
+
+
+def gt(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x > y`."""
+    return ew.gt(*promote_pair(x, y))
+
+
+def ge(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x >= y`."""
+    return ew.ge(*promote_pair(x, y))
+
+
+def bitwise_and(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x & y`."""
+    return ew.bit_and(*promote_pair(x, y))
+
+
+def bitwise_or(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x | y`."""
+    return ew.bit_or(*promote_pair(x, y))
+
+
+def bitwise_xor(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x ^ y`."""
+    return ew.bit_xor(*promote_pair(x, y))
+
+
+def shift_left(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x << y`."""
+    return ew.shift_left(*promote_pair(x, y))
+
+
+def shift_right_logical(x: ArrayLike, y: ArrayLike) -> Array:
+    """Shift right, filling with zeros."""
+    return ew.shift_right_logical(*promote_pair(x, y))
+
+
+def shift_right_arithmetic(x: ArrayLike, y: ArrayLike) -> Array:
+    """Shift right, filling with copies of the top bit."""
+    return ew.shift_right_arithmetic(*promote_pair(x, y))
+
+
+def neg(x: ArrayLike) -> Array:
+    """`-x`."""
+    return ew.neg(as_array(x))
+
+
+def abs(x: ArrayLike) -> Array:
+    """The absolute value, or the modulus of a complex number."""
+    return ew.absolute(as_array(x))
+
+
+def sign(x: ArrayLike) -> Array:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    return ew.sign(as_array(x))
+
+
+def floor(x: ArrayLike) -> Array:
+    """Round floats down."""
+    return ew.floor(as_array(x))
+
+
+def ceil(x: ArrayLike) -> Array:
+    """Round floats up."""
+    return ew.ceil(as_array(x))
+
+
+def bitwise_not(x: ArrayLike) -> Array:
+    """`~x`."""
+    return ew.bit_not(as_array(x))
+
+
+def population_count(x: ArrayLike) -> Array:
+    """The number of bits that are set."""
+    return ew.population_count(as_array(x))
+
+
+def real(x: ArrayLike) -> Array:
+    """The real part of a complex array."""
+    return ew.real(as_array(x))
+
+
+def imag(x: ArrayLike) -> Array:
+    """The imaginary part of a complex array."""
+    return ew.imag(as_array(x))
+
+
+def complex(x: ArrayLike, y: ArrayLike) -> Array:
+    """The complex numbers `x + iy`."""
+    parts = promote_pair(x, y, True)
+    return ew.make_complex(
+        *(cast(p, promotion.float32) if p.dtype.itemsize == 2 else p for p in parts)
+    )
+
+
+def conj(x: ArrayLike) -> Array:
+    """The complex conjugate. The result is complex even if `x` is real."""
+    x = as_array(x)
+    return ew.conj(x) if x.type.kind == "c" else complex(x, 0)
+
+
+def square(x: ArrayLike) -> Array:
+    """`x * x`."""
+    return integer_pow(x, 2)
+
+
+def reciprocal(x: ArrayLike) -> Array:
+    """`1 / x`."""
+    return ew.div(1, as_inexact(x))
+
+
+def pow(x: ArrayLike, y: ArrayLike) -> Array:
+    """`x ** y`, in floating point."""
+    return elementary.power(*promote_pair(x, y, True))
+
+
+def nextafter(x1: ArrayLike, x2: ArrayLike) -> Array:
+    """The neighbouring floating-point number of `x1` in the direction of `x2`."""
+    return elementary.nextafter(*promote_pair(x1, x2, True))
+
+
+def is_finite(x: ArrayLike) -> Array:
+    """Where `x` is neither infinite nor NaN."""
+    return ew.lt(ew.absolute(as_inexact(x)), math.inf)
+
+
+def clz(x: ArrayLike) -> Array:
+    """The number of zero bits above the highest bit that is set."""
+    x = as_array(x)
+    for power in range((8 * x.dtype.itemsize - 1).bit_length()):
+        x = ew.bit_or(x, ew.shift_right_logical(x, 1 << power))
+    return ew.population_count(ew.bit_not(x))
+
+
+class RoundingMethod(enum.IntEnum):
+    """Which way `round` takes a half."""
+
+    AWAY_FROM_ZERO = 0
+    TO_NEAREST_EVEN = 1
+
+
+def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
+    """Round floats to whole numbers. Unlike `numpy.round`, halves go away from zero by default."""
+    x = ew.stop_gradient(as_array(x))
+    even = ew.round_even(x)
+    if RoundingMethod(rounding_method) is RoundingMethod.TO_NEAREST_EVEN:
+        return even
+    half = ew.eq(ew.absolute(ew.sub(x, even)), 0.5)
+    return ew.select(half, ew.add(x, ew.mul(ew.sign(x), 0.5)), even)
+
+
+def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
+    """Limit `x` to the range from `min` to `max`. Exactly at a bound the derivative is zero."""
+    low, x, high = promote(min, x, max)
+    value = ew.stop_gradient(ew.clamp(x, low, high))
+    if x.type.kind != "f":
+        return value
+    value = ew.select(ew.bit_and(ew.lt(low, x), ew.lt(x, high)), x, value)
+    value = ew.select(ew.bit_and(ew.lt(x, low), ew.lt(low, high)), low, value)
+    return ew.select(ew.lt(high, ew.maximum(x, low)), high, value)
+
+
+def _cases(which: Array, cases: tuple[ArrayLike, ...]) -> list[Array]:
+    promoted = promote(*cases)
+    if which.ndim and all(x.type.weak and not x.ndim for x in promoted):
+        return [settle(x) for x in promoted]
+    return promoted
+
+
+def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
+    """`on_true` where the boolean `pred` holds, and `on_false` elsewhere."""
+    pred = as_array(pred)
+    return ew.select(
+        pred if pred.type.kind not in "iu" else ew.ne(pred, 0), *_cases(pred, (on_true, on_false))
+    )
+
+
+def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
+    """For each element, the case numbered by `which`, clamped. `False` picks the first."""
+    which = as_array(which)
+    if not cases:
+        raise ValueError("select_n needs at least one case.")
+    if which.type.kind not in ("biu" if len(cases) <= 2 else "iu"):
+        raise TypeError(f"select_n cannot choose among {len(cases)} cases with {which.type}.")
+    result, *others = _cases(which, cases)
+    for number, case in enumerate(others, 1):
+        result = ew.select(ge(which, number), case, result)
+    return result
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, through which no derivative flows. `x` may be any pytree."""
+
+    def stop(leaf: Any) -> Any:
+        inexact = is_array_like(leaf) and type_of(leaf).kind in "fc"
+        return ew.stop_gradient(as_array(leaf)) if inexact else leaf
+
+    return stop(x) if isinstance(x, Array) else tree.map(stop, x)

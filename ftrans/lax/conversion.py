@@ -1,0 +1,47 @@
+"""Changing dtypes, by value or by bits."""
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array import Array, as_array
+from ftrans.lax.operands import cast, settle
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import shapes
+from ftrans.promotion import DType
+from ftrans.typing import ArrayLike, DTypeLike
+
+__all__ = ["bitcast_convert_type", "convert_element_type"]
+
+
+def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
+    """Convert values to another dtype. Floats saturate when they become integers."""
+    return cast(operand, promotion.as_dtype(new_dtype))
+
+
+def _unsigned(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def _piece_offsets(wide: DType, narrow: DType) -> Array:
+    """The position of each narrow piece in a wide word, lowest first, in bits."""
+    pieces = shapes.iota(wide.itemsize // narrow.itemsize, _unsigned(wide))
+    return ew.mul(pieces, 8 * narrow.itemsize)
+
+
+def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
+    """Read the bits as another dtype. A narrower dtype adds a last axis; a wider one uses it up."""
+    x, dtype = settle(as_array(operand)), promotion.as_dtype(new_dtype)
+    if x.dtype == dtype:
+        return cast(x, dtype)
+    if x.dtype.itemsize == dtype.itemsize:
+        return ew.bitcast(x, dtype)
+    bits = ew.bitcast(x, _unsigned(x.dtype))
+    if x.dtype.itemsize > dtype.itemsize:
+        words = shapes.reshape(bits, (*x.shape, 1))
+        pieces = ew.shift_right_logical(words, _piece_offsets(x.dtype, dtype))
+        return ew.bitcast(cast(pieces, _unsigned(dtype)), dtype)
+    count = dtype.itemsize // x.dtype.itemsize
+    if x.shape[-1:] != (count,):
+        raise ValueError(f"To read {x.type} as {dtype}, its last axis must have extent {count}.")
+    pieces = ew.shift_left(cast(bits, _unsigned(dtype)), _piece_offsets(dtype, x.dtype))
+    return ew.bitcast(shapes.reduce_sum(pieces, (x.ndim - 1,)), dtype)

@@ -1,0 +1,75 @@
+"""What convolution and pooling share: padding an array and cutting it into windows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ftrans.array import Array, Shape
+from ftrans.lax.operands import as_shape
+from ftrans.primitives import shapes
+from ftrans.primitives.windows import Window, sliding_windows
+
+__all__ = ["padtype_to_pads"]
+
+Padding = str | Sequence[Sequence[int]]
+
+
+def per_axis(name: str, values: Any, count: int) -> Shape:
+    """Read sizes, strides or dilations: `count` positive integers, or `None` for ones."""
+    result = (1,) * count if values is None else as_shape(values)
+    if len(result) != count or min(result, default=1) < 1:
+        raise ValueError(f"{name} needs {count} positive integers, but got {values}.")
+    return result
+
+
+def dilated(extent: int, dilation: int) -> int:
+    return max((extent - 1) * dilation + 1, 0)
+
+
+def padtype_to_pads(
+    in_shape: Sequence[int],
+    window_shape: Sequence[int],
+    window_strides: Sequence[int],
+    padding: str,
+) -> list[tuple[int, int]]:
+    """The `(before, after)` widths that "VALID", "SAME" or "SAME_LOWER" means for each axis."""
+    kind = padding.upper()
+    if kind not in ("VALID", "SAME", "SAME_LOWER"):
+        raise ValueError(
+            f'padding must be "VALID", "SAME", "SAME_LOWER" or pairs, not {padding!r}.'
+        )
+    pads = []
+    for extent, span, stride in zip(in_shape, window_shape, window_strides, strict=True):
+        count = -(-extent // stride)
+        total = 0 if kind == "VALID" else max((count - 1) * stride + span - extent, 0)
+        before = (total + (kind == "SAME_LOWER")) // 2
+        pads.append((before, total - before))
+    return pads
+
+
+def padded_windows(
+    x: Array,
+    fill: Array,
+    windows: Sequence[Window],
+    padding: Padding,
+    dilations: Sequence[int],
+    keep_trivial: bool = True,
+) -> Array:
+    """`sliding_windows` of `x`, once its elements are `dilations` apart and its ends padded."""
+    extents = [dilated(x.shape[w.axis], d) for w, d in zip(windows, dilations, strict=True)]
+    if isinstance(padding, str):
+        spans, strides = [w.span for w in windows], [w.stride for w in windows]
+        padding = padtype_to_pads(extents, spans, strides, padding)
+    try:
+        pads = [as_shape(pair) for pair in padding]
+    except TypeError:
+        pads = []
+    if len(pads) != len(windows) or any(len(pair) != 2 for pair in pads):
+        raise ValueError(
+            f"padding must be a string or {len(windows)} pairs (before, after), not {padding}."
+        )
+    widths = [(0, 0, 0)] * x.ndim
+    for window, (before, after), dilation in zip(windows, pads, dilations, strict=True):
+        widths[window.axis] = (before, after, dilation - 1)
+    # An axis whose windows are its single elements needs no axis to run through them.
+    windows = [w for w in windows if keep_trivial or (w.size, w.stride) != (1, 1)]
+    return sliding_windows(shapes.pad(x, fill, widths), windows)
