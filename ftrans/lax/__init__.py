@@ -8,6 +8,7 @@ from ftrans.lax.conversion import *
 from ftrans.lax.convolution import *
 from ftrans.lax.elementary import *
 from ftrans.lax.powers import *
+from ftrans.lax.special import *
 from ftrans.lax.products import *
 from ftrans.lax.reductions import *
 from ftrans.lax.shapes import *

@@ -23,6 +23,18 @@ from ftrans.primitives.elementwise import (
     sub,
 )
 
+__all__ = [
+    "bessel_i0e",
+    "bessel_i1e",
+    "digamma",
+    "erf",
+    "erf_inv",
+    "erfc",
+    "lgamma",
+    "polygamma",
+    "zeta",
+]
+
 
 def erf(x: Any) -> Array:
     """The error function."""

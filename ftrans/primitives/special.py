@@ -51,7 +51,26 @@ def _lgamma(x: HostArray) -> HostArray:
 
 
 def _zeta(s: HostArray, q: HostArray) -> HostArray:
-    return np.where(q < 0, q.dtype.type(np.nan), _from_scipy("zeta")(s, np.abs(q)))
+    # SciPy gives NaN for some sums that vanish.
+    result = _from_scipy("zeta")(s, np.abs(q))
+    result = np.where(np.isnan(result) & (q > 1), q.dtype.type(0), result)
+    return np.where((s >= 1) & (q >= 0), result, q.dtype.type(np.nan))
+
+
+def _odd(name: str) -> Callable[[HostArray], HostArray]:
+    """SciPy's function, but keeping the sign of a zero."""
+    return lambda x: np.copysign(_from_scipy(name)(x), x)
+
+
+def _erfcx_partial(t: Array, out: Array, x: Array) -> Array:
+    # The two terms of `direct` cancel for large x. Laplace's continued fraction is what is left.
+    large = lt(8, x)
+    near, far = select(large, 0, x), select(large, x, 8)
+    direct = sub(mul(mul(2, near), out), _TWO_OVER_ROOT_PI)
+    fraction = far
+    for k in range(14 if x.dtype.itemsize == 8 else 6, 1, -1):
+        fraction = add(far, div(k / 2, fraction))
+    return mul(t, select(large, neg(div(out, fraction)), direct))
 
 
 def _bell(x: Array) -> Array:
@@ -89,12 +108,10 @@ erfcx = Elementwise(
     "erfcx",
     _from_scipy("erfcx"),
     "f",
-    lambda t, out, x: mul(t, sub(mul(mul(2, x), out), _TWO_OVER_ROOT_PI)),
+    _erfcx_partial,
     cost=50,
 )
-erf_inv = Elementwise(
-    "erf_inv", _from_scipy("erfinv"), "f", lambda t, out, x: div(t, _bell(out)), cost=45
-)
+erf_inv = Elementwise("erf_inv", _odd("erfinv"), "f", lambda t, out, x: div(t, _bell(out)), cost=45)
 ndtri = Elementwise(
     "ndtri",
     _from_scipy("ndtri"),
@@ -124,4 +141,4 @@ bessel_i0e: Elementwise = Elementwise(
     lambda t, out, x: mul(t, sub(bessel_i1e(x), mul(sign(x), out))),
     cost=40,
 )
-bessel_i1e = Elementwise("bessel_i1e", _from_scipy("i1e"), "f", _i1e_partial, cost=40)
+bessel_i1e = Elementwise("bessel_i1e", _odd("i1e"), "f", _i1e_partial, cost=40)
