@@ -33,6 +33,7 @@ class CustomCall:
     function: FlatFunction
     rule: Rule
     closed_over: Sequence[Tracer]  # what the rules are seen to capture
+    origin: str  # the function and the line of its rule, for whoever finds that rule wrong
     reverse_only: bool = False
 
     def stage(self, operands: Sequence[Array]) -> list[Array]:
@@ -45,9 +46,8 @@ class CustomCall:
             )
         tracers = [x if isinstance(x, Tracer) else None for x in captured]
         rule = partial(_rule_with_captures, self, tracers)
-        return custom_call.bind(
-            *captured, *operands, body=body, rule=rule, reverse_only=self.reverse_only
-        )
+        params = {"rule": rule, "origin": self.origin, "reverse_only": self.reverse_only}
+        return custom_call.bind(*captured, *operands, body=body, **params)
 
 
 def _rule_with_captures(
@@ -94,7 +94,7 @@ def _through_program(
 class CustomCallPrimitive(Call):
     """A call of `body` that is differentiated by `rule`. The compiler sees only the body."""
 
-    derivative_params = ("rule", "reverse_only")
+    derivative_params = ("rule", "origin", "reverse_only")
 
     def execute(self, *operands: Array, body: Program, **_: Any) -> list[Array]:
         return run(body, *operands)

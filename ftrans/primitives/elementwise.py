@@ -50,7 +50,9 @@ class Elementwise(Primitive):
         for x in operands:
             if not isinstance(x, Array):
                 dtype = next(y.dtype for y in operands[self.conditions :] if isinstance(y, Array))
-                operands = tuple([y if isinstance(y, Array) else literal(y, dtype) for y in operands])
+                operands = tuple(
+                    [y if isinstance(y, Array) else literal(y, dtype) for y in operands]
+                )
                 break
         return context.interpreter.apply(self, operands, {})
 
@@ -190,6 +192,15 @@ def _abs_partial(t: Array, out: Array, x: Array) -> Array:
     return select(ge(x, 0), t, neg(t))
 
 
+def _sign_partial(t: Array, out: Array, x: Array) -> Array | None:
+    """A complex sign turns with its operand. The second derivative of `abs` comes from this."""
+    if x.type.kind != "c":
+        return None
+    size = absolute(x)
+    turn = div(imag(mul(t, conj(out))), select(eq(size, 0), 1, size))
+    return mul(out, make_complex(0, turn))
+
+
 def _extremum_partial(t: Array, out: Array, own: Array, other: Array) -> Array:
     """The operand that wins takes the whole derivative, and a tie shares it."""
     share = select(eq(other, out), literal(0.5, out.dtype), 1)
@@ -210,7 +221,9 @@ def _comparison(name: str, ufunc: Any, kinds: str) -> Elementwise:
 
 def _extremum(name: str, ufunc: Any) -> Elementwise:
     return Elementwise(
-        name, ufunc, "biuf",
+        name,
+        ufunc,
+        "biuf",
         _extremum_partial,
         lambda t, out, x, y: _extremum_partial(t, out, y, x),
     )
@@ -222,26 +235,32 @@ add = Elementwise("add", np.add, NUMBERS, _same, _same, adjoints=(_same, _same))
 sub = Elementwise("sub", np.subtract, NUMBERS, _same, _negated, adjoints=(_same, _negated))
 neg = Elementwise("neg", np.negative, NUMBERS, _negated, adjoints=(_negated,))
 mul: Elementwise = Elementwise(
-    "mul", np.multiply, NUMBERS,
+    "mul",
+    np.multiply,
+    NUMBERS,
     lambda t, out, x, y: mul(t, y),
     lambda t, out, x, y: mul(x, t),
     adjoints=(lambda c, x, y: mul(c, y), lambda c, x, y: mul(x, c)),
 )
 div: Elementwise = Elementwise(
-    "div", _divide, NUMBERS,
+    "div",
+    _divide,
+    NUMBERS,
     lambda t, out, x, y: div(t, y),
     lambda t, out, x, y: mul(t, neg(div(out, y))),
     adjoints=(lambda c, x, y: div(c, y), None),
     cost=4,
 )
 rem: Elementwise = Elementwise(
-    "rem", _remainder, "iuf",
+    "rem",
+    _remainder,
+    "iuf",
     _same,
     lambda t, out, x, y: mul(t, round_even(div(sub(out, x), y))),
     cost=20,
 )
 absolute = Elementwise("abs", np.abs, NUMBERS, _abs_partial, result_dtype=promotion.real_dtype)
-sign = Elementwise("sign", _sign, NUMBERS)
+sign: Elementwise = Elementwise("sign", _sign, NUMBERS, _sign_partial)
 maximum = _extremum("max", np.maximum)
 minimum = _extremum("min", np.minimum)
 floor = Elementwise("floor", np.floor, "f")
@@ -265,7 +284,9 @@ shift_right_arithmetic = Elementwise("shift_right_arithmetic", _shift(np.right_s
 population_count = Elementwise("population_count", _population_count, "iu", cost=4)
 
 select: Select = Select(
-    "select", np.where, EVERYTHING,
+    "select",
+    np.where,
+    EVERYTHING,
     adjoints=(None, lambda c, p, x, y: select(p, c, 0), lambda c, p, x, y: select(p, 0, c)),
 )
 convert = Convert("convert", _convert, EVERYTHING)
@@ -274,7 +295,9 @@ stop_gradient = Elementwise("stop_gradient", lambda x: x, EVERYTHING, cost=0)
 # `gate(open, x)` is `x`, through which derivatives pass only where `open`. A mapped branch or
 # loop gates its operands, or NaNs would leak back from the lanes that it discards.
 gate: Conditional = Conditional(
-    "gate", lambda open, x: np.broadcast_arrays(open, x)[1], "fc",
+    "gate",
+    lambda open, x: np.broadcast_arrays(open, x)[1],
+    "fc",
     None,
     lambda t, out, open, x: select(open, t, 0),
     adjoints=(None, lambda c, open, x: select(open, c, 0)),
@@ -283,23 +306,32 @@ gate: Conditional = Conditional(
 
 # Cotangents of complex values follow JAX: the pairing is Re(cotangent * tangent), unconjugated.
 real: Elementwise = Elementwise(
-    "real", np.real, "c",
+    "real",
+    np.real,
+    "c",
     lambda t, out, x: real(t),
     adjoints=(lambda c, x: make_complex(c, 0),),
-    result_dtype=promotion.real_dtype, cost=0,
+    result_dtype=promotion.real_dtype,
+    cost=0,
 )
 imag: Elementwise = Elementwise(
-    "imag", np.imag, "c",
+    "imag",
+    np.imag,
+    "c",
     lambda t, out, x: imag(t),
     adjoints=(lambda c, x: make_complex(0, neg(c)),),
-    result_dtype=promotion.real_dtype, cost=0,
+    result_dtype=promotion.real_dtype,
+    cost=0,
 )
 make_complex: Elementwise = Elementwise(
-    "complex", _make_complex, "f",
+    "complex",
+    _make_complex,
+    "f",
     lambda t, out, x, y: make_complex(t, 0),
     lambda t, out, x, y: make_complex(0, t),
     adjoints=(lambda c, x, y: real(c), lambda c, x, y: neg(imag(c))),
-    result_dtype=promotion.complex_dtype, cost=0,
+    result_dtype=promotion.complex_dtype,
+    cost=0,
 )
 
 
@@ -348,7 +380,9 @@ def _fused_multiply_add(x: HostArray, y: HostArray, z: HostArray) -> HostArray:
 
 # `x * y + z` with one rounding. Only the compiler's polynomials and products use it.
 fma: Elementwise = Elementwise(
-    "fma", _fused_multiply_add, "f",
+    "fma",
+    _fused_multiply_add,
+    "f",
     lambda t, out, x, y, z: mul(t, y),
     lambda t, out, x, y, z: mul(x, t),
     _same,

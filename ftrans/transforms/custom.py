@@ -13,6 +13,7 @@ from ftrans.control.custom import CustomCall, custom_linear
 from ftrans.ir import Var
 from ftrans.primitives.shapes import dense_tangents
 from ftrans.pytrees import Structure, chosen, cut, merge, partition
+from ftrans.source import PACKAGE_FOLDER
 from ftrans.trace import Evaluator, Tracer, context, is_live, run, stage
 from ftrans.transforms.derivatives import flatten_tangents, tangent_tree
 from ftrans.transforms.shapes import trace_call
@@ -102,6 +103,12 @@ class _CustomFunction:
     def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         raise NotImplementedError
 
+    def origin(self) -> str:
+        code = getattr(self.rules[-1], "__code__", None)
+        if code is None or code.co_filename.startswith(PACKAGE_FOLDER):
+            return self.label
+        return f"{self.label} (its rule is at {code.co_filename}:{code.co_firstlineno})"
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self.rules:
             setter = "defvjp" if self.reverse_only else "defjvp"
@@ -118,7 +125,9 @@ class _CustomFunction:
         else:
             closed_over = _captured_tracers([self.fun, self.rules, call.static])
             rule = partial(self.apply_rule, call)
-            custom = CustomCall(self.label, call.function, rule, closed_over, self.reverse_only)
+            custom = CustomCall(
+                self.label, call.function, rule, closed_over, self.origin(), self.reverse_only
+            )
             results = context.interpreter.call_custom(custom, call.leaves)
         assert call.outputs is not None
         return call.outputs.unflatten(results)

@@ -1,0 +1,243 @@
+"""First derivatives against central differences, narrowed down to one element when they differ."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ftrans.array import Array, HostArray
+from ftrans.testing.calls import Call, element_name, random_weights, resolution, wide, with_type
+from ftrans.transforms.derivatives import jvp, vjp
+
+MODE_NAMES = {"fwd": "forward mode", "rev": "reverse mode"}
+# Multiples of the usual step to try before giving up. Smaller ones suit a sharp bend or a kink
+# nearby, and larger ones a function that rounds coarsely inside.
+_OTHER_STEPS = (1 / 30, 30, 1e-3, 1e3)
+_LARGEST_STEP = 0.05
+
+
+class Tolerance(NamedTuple):
+    """The user's choices. `None` asks for one that suits the dtypes."""
+
+    eps: float | None = None
+    atol: float | None = None
+    rtol: float | None = None
+
+
+def default_rtol(machine_epsilon: float) -> float:
+    return 1e-6 if machine_epsilon < 1e-10 else 1e-3 if machine_epsilon < 1e-5 else 5e-2
+
+
+class Mismatch(NamedTuple):
+    """One entry of the Jacobian."""
+
+    mode: str
+    input: str
+    output: str
+    derived: complex
+    estimated: complex
+
+    def __str__(self) -> str:
+        return (
+            f"the derivative of {self.output} with respect to {self.input} is "
+            f"{self.derived:.8g} in {MODE_NAMES[self.mode]}, but central differences give "
+            f"{self.estimated:.8g}"
+        )
+
+
+class Agreement(NamedTuple):
+    difference: float  # the largest between a derivative and its estimate
+    magnitude: float  # of the largest derivative
+
+
+def _joined(arrays: Sequence[Array]) -> HostArray:
+    return np.concatenate([np.zeros(0), *(wide(x).ravel() for x in arrays)])
+
+
+def _largest(values: HostArray) -> float:
+    return float(np.max(np.abs(values), initial=0, where=np.isfinite(values)))
+
+
+def _narrowed(vector: HostArray, error: Callable[[HostArray], float]) -> HostArray:
+    """Keep the worse half of the elements until one is left, scaled to 1 if it is real."""
+    while len(support := np.flatnonzero(vector)) > 1:
+        halves = [np.zeros_like(vector), np.zeros_like(vector)]
+        for half, kept in zip(halves, np.array_split(support, 2), strict=True):
+            half.flat[kept] = vector.flat[kept]
+        vector = max(halves, key=error)
+    return vector if np.iscomplexobj(vector) else np.asarray(vector != 0, np.float64)
+
+
+class Comparison:
+    """Compares slopes along a direction in one input. Outputs are joined into one vector.
+
+    Reverse mode gives the slope of a weighted sum of the outputs. `weights=None` stands for
+    forward mode, which gives the slope of each.
+    """
+
+    def __init__(self, call: Call, tolerance: Tolerance) -> None:
+        # Differences in float32 would lose half of their seven digits.
+        self.call, self.precise, self.tolerance = call, call.widened(), tolerance
+        values = _joined(self.precise.outputs)
+        self.finite = np.isfinite(values) & np.isfinite(_joined(call.outputs))
+        self.values = np.where(self.finite, values, 0)
+        self.rounding = resolution([*self.precise.inputs, *self.precise.outputs])
+        self.step = tolerance.eps or self.rounding ** (1 / 3)
+        self.atol, self.rtol = tolerance.atol, tolerance.rtol
+        if self.atol is None:
+            self.atol = default_rtol(self.rounding) / (1000 if self.rounding < 1e-10 else 10)
+        if self.rtol is None:
+            self.rtol = default_rtol(resolution([*call.inputs, *call.outputs]))
+        self.estimates: dict[tuple[int, bytes, float], HostArray] = {}
+        self.gradients: dict[bytes, list[HostArray]] = {}
+
+    @cached_property
+    def pullback(self) -> Callable[[list[Array]], Sequence[Array]]:
+        return vjp(self.call.function, *self.call.inputs)[1]
+
+    def derived(self, position: int, direction: HostArray, weights: HostArray | None) -> HostArray:
+        if weights is None:
+            inputs, x = self.call.inputs, self.call.inputs[position]
+
+            def varied(x: Array) -> list[Array]:
+                return self.call.function(*inputs[:position], x, *inputs[position + 1 :])
+
+            pushed = jvp(varied, (x,), (with_type(direction, x.type),))[1]
+            return np.where(self.finite, _joined(pushed), 0)
+        if weights.tobytes() not in self.gradients:
+            pieces = np.split(weights, np.cumsum([y.size for y in self.call.outputs]))
+            cotangents = [
+                with_type(piece if y.type.kind == "c" else piece.real, y.type)
+                for piece, y in zip(pieces, self.call.outputs, strict=False)
+            ]
+            self.gradients[weights.tobytes()] = [wide(x) for x in self.pullback(cotangents)]
+        gradient = self.gradients[weights.tobytes()][position]
+        return np.atleast_1d(np.sum(gradient * direction, where=direction != 0).real)
+
+    def estimated(self, position: int, direction: HostArray, step: float) -> HostArray:
+        def moved(distance: float) -> HostArray:
+            inputs = list(self.precise.inputs)
+            x = inputs[position]
+            inputs[position] = with_type(wide(x) + distance * direction, x.type)
+            return _joined(self.precise.function(*inputs))
+
+        key = position, direction.tobytes(), step
+        if key not in self.estimates:
+            self.estimates[key] = np.where(self.finite, (moved(step) - moved(-step)) / step / 2, 0)
+        return self.estimates[key]
+
+    def steps(self, position: int, direction: HostArray) -> Iterator[float]:
+        if self.tolerance.eps:
+            yield self.step
+            return
+        sizes = np.abs(wide(self.call.inputs[position])[direction != 0])
+        scale = max(1, _largest(sizes))
+        for factor in (1, *_OTHER_STEPS):
+            if self.step * factor < _LARGEST_STEP:
+                yield self.step * factor * scale
+        # `log` at 1e-9 is smooth only over steps well below 1e-9.
+        yield self.step * float(np.min(sizes, initial=1, where=sizes > 0))
+
+    def closest(
+        self,
+        position: int,
+        direction: HostArray,
+        weights: HostArray | None,
+        derived: HostArray,
+        magnitude: float,
+    ) -> tuple[HostArray, HostArray]:
+        """The best estimate of each slope, and by how much its error exceeds what is allowed."""
+        size = np.abs(self.values) if weights is None else np.abs(self.values) @ np.abs(weights)
+        allowed = self.atol + self.rtol * magnitude + 4 * self.rounding * size / self.step
+        best, least = None, None
+        for step in self.steps(position, direction):
+            estimate = self.estimated(position, direction, step)
+            if weights is not None:
+                estimate = np.atleast_1d(np.sum(estimate * weights, where=weights != 0).real)
+            error = np.nan_to_num(np.abs(estimate - derived), nan=np.inf, posinf=np.inf)
+            if best is None or least is None:
+                best, least = estimate, error
+            # Only a step that settles the question displaces the usual one.
+            better = (error < least) & ((error <= allowed) | np.isnan(best))
+            best, least = np.where(better, estimate, best), np.where(better, error, least)
+            if np.all(least <= allowed):
+                break
+        assert best is not None
+        return best, least - allowed
+
+    def locate(self, position: int, direction: HostArray, weights: HostArray | None) -> Mismatch:
+        """Find one entry of the Jacobian that is to blame for a difference along `direction`."""
+
+        def measure(direction: HostArray, weights: HostArray | None) -> list[HostArray]:
+            derived = self.derived(position, direction, weights)
+            magnitude = _largest(derived)
+            return [derived, *self.closest(position, direction, weights, derived, magnitude)]
+
+        direction = _narrowed(direction, lambda half: measure(half, weights)[2].max())
+        if weights is not None:
+            weights = _narrowed(weights, lambda half: measure(direction, half)[2].max())
+        derived, estimated, excess = measure(direction, weights)
+        worst = int(np.argmax(excess))
+        offset = worst if weights is None else int(np.flatnonzero(weights)[0])
+        sizes = [y.size for y in self.call.outputs]
+        leaf = int(np.searchsorted(np.cumsum(sizes), offset, side="right"))
+        offset -= sum(sizes[:leaf])
+        input_name = self.call.input_names[position]
+        return Mismatch(
+            "fwd" if weights is None else "rev",
+            element_name(input_name, direction.shape, np.flatnonzero(direction)[0]),
+            element_name(self.call.output_names[leaf], self.call.outputs[leaf].shape, offset),
+            derived[worst].item(),
+            estimated[worst].item(),
+        )
+
+
+def _directions(x: Array, one_by_one: bool, rng: np.random.Generator) -> list[HostArray]:
+    if one_by_one and x.type.kind == "f":
+        return [row.reshape(x.shape) for row in np.eye(x.size)]
+    count = min(x.size, 2) if one_by_one else 1
+    return [random_weights(rng, x.shape, x.type.kind == "c") for _ in range(count)]
+
+
+def compare(
+    call: Call, modes: Sequence[str], tolerance: Tolerance, one_by_one: bool = False
+) -> Agreement | Mismatch:
+    """Probe each input along a random direction, or else along each of its elements."""
+    rng, comparison = np.random.default_rng(0), Comparison(call, tolerance)
+    if not comparison.finite.any():
+        return Agreement(0.0, 0.0)
+    values = comparison.values
+    summed = random_weights(rng, values.shape, np.iscomplexobj(values)) * comparison.finite
+    if values.size == 1 and not np.iscomplexobj(values):
+        summed = np.ones(1)
+    differences, magnitudes = [0.0], [0.0]
+    for position, x in enumerate(call.inputs):
+        directions = _directions(x, one_by_one, rng) if x.size else []
+        for weights in (None if mode == "fwd" else summed for mode in modes):
+            slopes = [comparison.derived(position, direction, weights) for direction in directions]
+            magnitude = max(map(_largest, slopes), default=0.0)
+            magnitudes.append(magnitude)
+            for direction, slope in zip(directions, slopes, strict=True):
+                best, excess = comparison.closest(position, direction, weights, slope, magnitude)
+                if np.any(excess > 0):
+                    return comparison.locate(position, direction, weights)
+                differences.append(_largest(best - slope))
+                magnitudes.append(_largest(best))
+    return Agreement(max(differences), max(magnitudes))
+
+
+def judge(
+    call: Call, modes: Sequence[str], tolerance: Tolerance, one_by_one: bool = False
+) -> Agreement | Mismatch:
+    """Like `compare`, but a difference that is only narrow floats' rounding does not count."""
+    with np.errstate(all="ignore"):
+        outcome = compare(call, modes, tolerance, one_by_one)
+        if isinstance(outcome, Agreement) or not np.isfinite(outcome.derived):
+            return outcome
+        precise = call.widened()
+        if precise is call or tolerance.rtol is not None:
+            return outcome
+        rtol = default_rtol(resolution([*call.inputs, *call.outputs]))
+        again = compare(precise, modes, tolerance._replace(rtol=rtol), one_by_one)
+        return again if isinstance(again, Agreement) else outcome
