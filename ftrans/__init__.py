@@ -3,6 +3,7 @@
 from ftrans import core, dtypes, lax, numpy, typing
 from ftrans import backends as _backends
 from ftrans import config, errors, flatten_util, tree, tree_util
+from ftrans import nn
 from ftrans import debug, test_util, testing
 from ftrans.array import Array
 from ftrans.debug.callbacks import pure_callback

@@ -1,0 +1,108 @@
+"""Neural networks: JAX's `nn` functions, and layers and losses whose parameters are plain dicts.
+
+What changes parameters belongs in `ftrans.optim`.
+"""
+
+from ftrans.lax.softmax import log_softmax, logsumexp, softmax
+from ftrans.nn import initializers
+from ftrans.nn.activations import (
+    celu,
+    elu,
+    gelu,
+    glu,
+    hard_sigmoid,
+    hard_swish,
+    hard_tanh,
+    identity,
+    leaky_relu,
+    log_sigmoid,
+    mish,
+    one_hot,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    soft_sign,
+    softplus,
+    squareplus,
+    standardize,
+)
+from ftrans.nn.attention import dot_product_attention
+from ftrans.nn.containers import DAG, Sequential
+from ftrans.nn.ctc import ctc_greedy_decode, ctc_loss
+from ftrans.nn.layer import Layer
+from ftrans.nn.linear import Embedding, Linear, MultiHeadAttention
+from ftrans.nn.losses import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+)
+from ftrans.nn.normalization import BatchNorm, Dropout, LayerNorm, RMSNorm
+from ftrans.nn.recurrent import GRU, LSTM
+from ftrans.nn.spatial import AvgPool, Conv, Flatten, MaxPool
+from ftrans.numpy import tanh
+
+swish = silu
+hard_silu = hard_swish
+
+__all__ = [
+    "DAG",
+    "GRU",
+    "LSTM",
+    "AvgPool",
+    "BatchNorm",
+    "Conv",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "Layer",
+    "LayerNorm",
+    "Linear",
+    "MaxPool",
+    "MultiHeadAttention",
+    "RMSNorm",
+    "Sequential",
+    "binary_cross_entropy_with_logits",
+    "celu",
+    "cross_entropy",
+    "ctc_greedy_decode",
+    "ctc_loss",
+    "dot_product_attention",
+    "elu",
+    "gelu",
+    "glu",
+    "hard_sigmoid",
+    "hard_silu",
+    "hard_swish",
+    "hard_tanh",
+    "huber_loss",
+    "identity",
+    "initializers",
+    "kl_div",
+    "l1_loss",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "logsumexp",
+    "mish",
+    "mse_loss",
+    "nll_loss",
+    "one_hot",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "silu",
+    "soft_sign",
+    "softmax",
+    "softplus",
+    "squareplus",
+    "standardize",
+    "swish",
+    "tanh",
+]

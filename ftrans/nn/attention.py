@@ -1,0 +1,156 @@
+"""Scaled dot-product attention."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ftrans import numpy as jnp
+from ftrans import promotion
+from ftrans.array import Array, Shape, as_array
+from ftrans.lax.operands import cast, promote
+from ftrans.lax.products import resolve_precision
+from ftrans.lax.softmax import logsumexp, softmax
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives.contraction import contract
+from ftrans.primitives.shapes import iota_along, permute, reshape
+
+_NAME = "dot_product_attention"
+
+
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    *,
+    scale: float | None = None,
+    is_causal: bool = False,
+    query_seq_lengths: Any = None,
+    key_value_seq_lengths: Any = None,
+    local_window_size: int | tuple[int, int] | None = None,
+    implementation: str | None = None,
+    return_residual: bool = False,
+) -> Any:
+    """`softmax(scale * query @ key.T + bias) @ value`, for each head.
+
+    `query` is `[batch, queries, heads, width]`; `key` and `value` are `[batch, keys, key_heads,
+    width]`. The batch axis may be left out. With fewer key heads than heads, consecutive heads
+    share one. `scale` defaults to `width ** -0.5`.
+
+    `bias` and the boolean `mask` (true where attention is allowed) broadcast to `[batch, heads,
+    queries, keys]`. `is_causal` hides later keys, `local_window_size=(before, after)` distant
+    ones, and `key_value_seq_lengths` each sequence's padding. A query that may see no key
+    averages all values; one beyond `query_seq_lengths` gives zeros.
+
+    `return_residual` adds the log of each softmax's denominator, `[batch, queries, heads]`.
+    """
+    if implementation not in (None, "xla"):
+        raise ValueError(f"{_NAME} has no implementation {implementation!r}. Leave it out.")
+    query, key, value = promote(query, key, value, inexact=True)
+    _check_operands(query.shape, key.shape, value.shape)
+    outer_shape, result_type = query.shape[:-1], query.type
+    dtype = promotion.float32 if query.dtype.itemsize == 2 else query.dtype
+    query, key, value = (_with_rank_four(cast(x, dtype)) for x in (query, key, value))
+    batch, queries, heads, width = query.shape
+    shape = (batch, heads, queries, key.shape[1])
+
+    scores = _scores(query, key) * (1 / math.sqrt(max(width, 1)) if scale is None else scale)
+    if bias is not None:
+        scores = scores + cast(_for_scores("bias", bias, shape), dtype)
+    masks = [*_position_masks(shape, is_causal, local_window_size)]
+    if mask is not None:
+        masks.append(_for_scores("mask", mask, shape))
+        if masks[-1].dtype != promotion.bool_:
+            raise TypeError(
+                f"{_NAME} needs a boolean mask, but got {masks[-1].type}. "
+                "Pass what is to be added to the scores as `bias`."
+            )
+    if key_value_seq_lengths is not None:
+        masks.append(_within("key_value_seq_lengths", key_value_seq_lengths, shape, 3))
+    if query_seq_lengths is not None:
+        masks.append(_within("query_seq_lengths", query_seq_lengths, shape, 2))
+    if masks:
+        # Not -inf, which would make a row that is wholly hidden NaN.
+        scores = jnp.where(reduce(ew.bit_and, masks), scores, -0.7 * float(np.finfo(dtype).max))
+
+    mixed = _mix(softmax(cast(scores, dtype)), value)
+    if query_seq_lengths is not None:
+        mixed = jnp.where(permute(masks[-1], (0, 2, 1, 3)), mixed, 0)
+    mixed = ew.with_type_of(reshape(mixed, (*outer_shape, value.shape[-1])), result_type)
+    if not return_residual:
+        return mixed
+    residual = permute(logsumexp(ew.stop_gradient(scores), -1), (0, 2, 1))
+    return mixed, ew.with_type_of(reshape(residual, outer_shape), result_type)
+
+
+def _product(x: Array, y: Array, formula: str) -> Array:
+    labels = [list(map(ord, part)) for part in formula.replace("->", ",").split(",")]
+    return contract(x, y, labels, resolve_precision(None))
+
+
+def _scores(query: Array, key: Array) -> Array:
+    """`[batch, heads, queries, keys]`, so that each softmax runs along a contiguous row."""
+    (batch, queries, heads, width), (_, keys, groups, _) = query.shape, key.shape
+    if groups == heads:
+        return _product(query, key, "bqhw,bkhw->bhqk")
+    query = reshape(query, (batch, queries, groups, heads // groups, width))
+    return reshape(_product(query, key, "bqghw,bkgw->bghqk"), (batch, heads, queries, keys))
+
+
+def _mix(weights: Array, value: Array) -> Array:
+    (batch, heads, queries, keys), (_, _, groups, width) = weights.shape, value.shape
+    if groups == heads:
+        return _product(weights, value, "bhqk,bkhw->bqhw")
+    weights = reshape(weights, (batch, groups, heads // groups, queries, keys))
+    return reshape(_product(weights, value, "bghqk,bkgw->bqghw"), (batch, queries, heads, width))
+
+
+def _with_rank_four(x: Array) -> Array:
+    return reshape(x, (1,) * (4 - x.ndim) + x.shape)
+
+
+def _check_operands(query: Shape, key: Shape, value: Shape) -> None:
+    if not len(query) == len(key) == len(value) or len(query) not in (3, 4):
+        problem = "each must be [batch, length, heads, width] or [length, heads, width]"
+    elif key[:-1] != value[:-1]:
+        problem = "key and value must agree in batch, length and heads"
+    elif query[:-3] != key[:-3] or query[-1] != key[-1]:
+        problem = "query and key must agree in batch and width"
+    elif query[-2] != key[-2] and (not key[-2] or query[-2] % key[-2]):
+        problem = "the query's heads must be a multiple of the key's"
+    else:
+        return
+    raise ValueError(f"{_NAME} got query {query}, key {key} and value {value}, but {problem}.")
+
+
+def _for_scores(name: str, x: Any, shape: Shape) -> Array:
+    array = as_array(x)
+    pairs = zip(reversed(array.shape), reversed(shape), strict=False)
+    if array.ndim > 4 or any(own not in (1, full) for own, full in pairs):
+        raise ValueError(
+            f"{_NAME} got a {name} of shape {array.shape}, which does not broadcast to "
+            f"[batch, heads, queries, keys] = {shape}."
+        )
+    return array
+
+
+def _position_masks(shape: Shape, is_causal: bool, window: Any) -> Iterator[Array]:
+    if not is_causal and window is None:
+        return
+    query, key = iota_along(shape[2:], 0), iota_along(shape[2:], 1)
+    if is_causal:
+        yield key <= query
+    if window is not None:
+        before, after = window if isinstance(window, (tuple, list)) else (window, window)
+        yield (query - key <= before) & (key - query <= after)
+
+
+def _within(name: str, lengths: Any, shape: Shape, axis: int) -> Array:
+    lengths = jnp.asarray(lengths)
+    if lengths.shape != shape[:1] or lengths.type.kind not in "iu":
+        raise ValueError(f"{_NAME} needs {name} to be {shape[0]} integers, not {lengths.type}.")
+    return iota_along(shape, axis) < reshape(lengths, (shape[0], 1, 1, 1))

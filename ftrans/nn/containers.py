@@ -1,0 +1,267 @@
+"""Layers made of other layers and plain functions: a chain, and any acyclic graph."""
+
+import graphlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from ftrans import pytrees, random
+from ftrans.array import Array
+from ftrans.nn.layer import Layer, Tree, describe
+
+
+class _Container(Layer):
+    """Parameters and state are dicts by child name, without the children that have none."""
+
+    def _layers(self) -> list[tuple[int, str, Layer]]:
+        numbered = enumerate(self.children().items())
+        return [(i, name, child) for i, (name, child) in numbered if isinstance(child, Layer)]
+
+    def init(self, key: Array) -> Tree:
+        drawn = {name: layer.init(random.fold_in(key, i)) for i, name, layer in self._layers()}
+        return {name: params for name, params in drawn.items() if params}
+
+    def init_state(self) -> Tree:
+        states = {name: layer.init_state() for _, name, layer in self._layers()}
+        return {name: state for name, state in states.items() if state}
+
+    def _check_children(self) -> None:
+        for name, child in self.children().items():
+            if isinstance(child, type) and issubclass(child, Layer):
+                raise TypeError(f"Node {name!r} is a class. Write `{child.__name__}(...)`.")
+            if not callable(child):
+                raise TypeError(f"Node {name!r} must be a layer or a function, not {child!r}.")
+
+
+class _Pass:
+    """One call of a container: hands each child its share, and collects the next state."""
+
+    def __init__(
+        self, owner: Layer, params: Tree, key: Array | None, state: Tree | None, training: bool
+    ) -> None:
+        self.owner, self.params, self.key, self.training = owner, params, key, training
+        self.state = None if state is None else dict(state)
+        self.children = owner.children()
+        self.positions = {name: position for position, name in enumerate(self.children)}
+
+    def call(self, name: str, inputs: Sequence[Any]) -> Any:
+        child = self.children[name]
+        where = f"In node {name!r} ({describe(child)}) of a {type(self.owner).__name__}"
+        try:
+            return (
+                self._call_layer(name, child, inputs)
+                if isinstance(child, Layer)
+                else child(*inputs)
+            )
+        except KeyError as error:
+            if isinstance(child, Layer) and name not in self.params:
+                raise ValueError(f"{where}: its parameters are missing.") from error
+            error.add_note(f"{where}.")
+            raise
+        except (TypeError, ValueError, IndexError) as error:
+            # The error keeps its class and traceback.
+            if len(error.args) == 1 and isinstance(error.args[0], str):
+                error.args = (f"{where}: {error.args[0]}",)
+            else:
+                error.add_note(f"{where}.")
+            raise
+
+    def _call_layer(self, name: str, layer: Layer, inputs: Sequence[Any]) -> Any:
+        key = None
+        if self.key is not None and type(layer).apply is not Layer.apply:
+            key = random.fold_in(self.key, self.positions[name])
+        state = None if self.state is None else self.state.get(name, {})
+        y, state = layer.apply(
+            self.params.get(name, {}), *inputs, key=key, state=state, training=self.training
+        )
+        if self.state is not None and state:
+            self.state[name] = state
+        return y
+
+
+@dataclass(frozen=True, init=False)
+class Sequential(_Container):
+    """Apply layers and plain functions in turn. Parameters are keyed `"0"`, `"1"` and so on."""
+
+    layers: tuple[Any, ...]
+
+    def __init__(self, *layers: Any) -> None:
+        object.__setattr__(self, "layers", layers)
+        self._check_children()
+
+    def children(self) -> Mapping[str, Any]:
+        return {str(position): layer for position, layer in enumerate(self.layers)}
+
+    def apply(
+        self,
+        params: Tree,
+        /,
+        *inputs: Any,
+        key: Array | None = None,
+        state: Tree | None = None,
+        training: bool = False,
+    ) -> tuple[Any, Tree | None]:
+        run = _Pass(self, params, key, state, training)
+        for name in run.children:
+            inputs = (run.call(name, inputs),)
+        return inputs[0] if len(inputs) == 1 else inputs, run.state
+
+
+_Names = tuple[tuple[str, ...], pytrees.Structure]
+
+
+@dataclass(frozen=True, init=False)
+class DAG(_Container):
+    """A layer for any acyclic graph.
+
+    `nodes` maps names to layers or plain functions. Each of `edges` is a chain of names, such as
+    `("a", "b", "c")`. A node gets its predecessors' outputs as positional arguments, in the order
+    in which the edges were listed, and twice if an edge was listed twice.
+
+    `inputs` and `outputs` are a name or a pytree of names. The graph is called with a matching
+    pytree, whose parts become the first arguments of those nodes; a tuple may also be given as
+    separate arguments. Parameters are keyed by node name.
+    """
+
+    nodes: tuple[tuple[str, Any], ...]
+    edges: tuple[tuple[str, str], ...]
+    _inputs: _Names = field(repr=False)
+    _outputs: _Names = field(repr=False)
+    # The nodes that the outputs need, each after its predecessors, and those predecessors.
+    _plan: tuple[tuple[str, tuple[str, ...]], ...] = field(repr=False)
+
+    def __init__(
+        self, nodes: Mapping[str, Any], edges: Iterable[Sequence[str]], inputs: Any, outputs: Any
+    ) -> None:
+        for name in nodes:
+            if not isinstance(name, str):
+                raise TypeError(f"DAG: node names are strings, but got {name!r}.")
+        links = tuple(link for chain in edges for link in pairwise(_checked_chain(chain, nodes)))
+        first, last = (
+            _checked_names("inputs", inputs, nodes),
+            _checked_names("outputs", outputs, nodes),
+        )
+        plan = _plan(list(nodes), links, first[0], last[0])
+        # The class is frozen, so plain assignment is refused.
+        vars(self).update(
+            nodes=tuple(nodes.items()), edges=links, _inputs=first, _outputs=last, _plan=plan
+        )
+        self._check_children()
+
+    @property
+    def inputs(self) -> Any:
+        """The name, or pytree of names, of the nodes that get the graph's input."""
+        return self._inputs[1].unflatten(self._inputs[0])
+
+    @property
+    def outputs(self) -> Any:
+        """The name, or pytree of names, of the nodes whose outputs the graph returns."""
+        return self._outputs[1].unflatten(self._outputs[0])
+
+    def children(self) -> Mapping[str, Any]:
+        return dict(self.nodes)
+
+    def apply(
+        self,
+        params: Tree,
+        /,
+        *inputs: Any,
+        key: Array | None = None,
+        state: Tree | None = None,
+        training: bool = False,
+    ) -> tuple[Any, Tree | None]:
+        run, given = _Pass(self, params, key, state, training), self._matched(inputs)
+        values: dict[str, Any] = {}
+        for name, sources in self._plan:
+            external = [value for target, value in given if target == name]
+            values[name] = run.call(name, external + [values[source] for source in sources])
+        names, structure = self._outputs
+        return structure.unflatten([values[name] for name in names]), run.state
+
+    def _matched(self, arguments: tuple[Any, ...]) -> list[tuple[str, Any]]:
+        names, structure = self._inputs
+        tree = arguments[0] if len(arguments) == 1 else arguments
+        if structure.type in (tuple, list):
+            tree = structure.type(tree if isinstance(tree, (tuple, list)) else arguments)
+        elif structure.is_leaf():
+            return [(names[0], argument) for argument in arguments]
+        try:
+            return list(zip(names, structure.flatten_up_to(tree), strict=True))
+        except ValueError:
+            raise ValueError(
+                f"This DAG's inputs are {self.inputs!r}, but it was called with "
+                f"{pytrees.describe(pytrees.flatten(tree)[1])}."
+            ) from None
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language. Inputs are rounded, and outputs have two borders."""
+        # Names appear only inside quoted labels, so none can become syntax.
+        ids = {name: f"n{position}" for position, (name, _) in enumerate(self.nodes)}
+        lines = ["node [shape=box];"]
+        for name, node in self.nodes:
+            marks = ", style=rounded" * (name in self._inputs[0])
+            marks += ", peripheries=2" * (name in self._outputs[0])
+            lines.append(f'{ids[name]} [label="{_text(name)}\\n{_text(describe(node))}"{marks}];')
+        lines += [f"{ids[source]} -> {ids[target]};" for source, target in self.edges]
+        return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def _text(text: str) -> str:
+    """Escape for a Graphviz label, which reads backslashes and HTML entities."""
+    printable = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    return printable.translate({ord("\\"): "\\\\", ord('"'): '\\"', 10: "\\n", ord("&"): "&amp;"})
+
+
+def _require_known(name: Any, nodes: Mapping[str, Any], where: str) -> None:
+    if not isinstance(name, str) or name not in nodes:
+        raise ValueError(f"DAG: unknown node {name!r} in {where}. The nodes are {list(nodes)}.")
+
+
+def _checked_chain(chain: Any, nodes: Mapping[str, Any]) -> Sequence[str]:
+    if not isinstance(chain, (tuple, list)) or len(chain) < 2:
+        raise ValueError(
+            f"DAG: each edge is a chain of two or more names, such as ('a', 'b'), not {chain!r}."
+        )
+    for name in chain:
+        _require_known(name, nodes, f"the edge {chain!r}")
+    return chain
+
+
+def _checked_names(what: str, tree: Any, nodes: Mapping[str, Any]) -> _Names:
+    names, structure = pytrees.flatten(tree)
+    if not names:
+        raise ValueError(f"DAG: {what} must name at least one node.")
+    for name in names:
+        _require_known(name, nodes, what)
+    return tuple(names), structure
+
+
+def _plan(
+    names: list[str],
+    links: Sequence[tuple[str, str]],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    sources: dict[str, list[str]] = {name: [] for name in names}
+    for source, target in links:
+        sources[target].append(source)
+    try:
+        order = list(graphlib.TopologicalSorter(sources).static_order())
+    except graphlib.CycleError as error:
+        raise ValueError(
+            f"DAG: there is a cycle: {' -> '.join(map(repr, error.args[1]))}."
+        ) from None
+    reached, needed = set(inputs), set(outputs)
+    for name in order:
+        if not reached.isdisjoint(sources[name]):
+            reached.add(name)
+    if unreachable := [name for name in names if name not in reached]:
+        raise ValueError(
+            f"DAG: node {', '.join(map(repr, unreachable))} is unreachable from the inputs. "
+            "Connect it, list it in `inputs`, or remove it."
+        )
+    for name in reversed(order):
+        if name in needed:
+            needed.update(sources[name])
+    return tuple((name, tuple(sources[name])) for name in order if name in needed)

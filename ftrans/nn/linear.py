@@ -1,0 +1,141 @@
+"""Layers made of matrix products and table look-ups."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ftrans import numpy as jnp
+from ftrans import promotion, random
+from ftrans.array import Array, as_array
+from ftrans.lax.operands import cast
+from ftrans.nn import initializers
+from ftrans.nn.attention import dot_product_attention
+from ftrans.nn.initializers import Initializer
+from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
+from ftrans.primitives.effects import bounds_check
+from ftrans.primitives.indexing import gather
+from ftrans.settings import active
+
+LECUN_NORMAL = initializers.lecun_normal()
+_UNIT_ROWS = initializers.variance_scaling(1, "fan_out", "normal")
+
+
+@dataclass(frozen=True)
+class Linear(Layer):
+    """`x @ weight + bias` over the last axis, with `weight` of `[in_features, out_features]`."""
+
+    in_features: int
+    out_features: int
+    _: KW_ONLY
+    use_bias: bool = True
+    weight_init: Initializer = field(default=LECUN_NORMAL, repr=False)
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "in_features", "out_features")
+
+    def init(self, key: Array) -> Tree:
+        params = {
+            "weight": self.weight_init(key, (self.in_features, self.out_features), self.dtype)
+        }
+        if self.use_bias:
+            params["bias"] = jnp.zeros(self.out_features, self.dtype)
+        return params
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        y = checked_input(self, x, self.in_features) @ params["weight"]
+        return y + params["bias"] if self.use_bias else y
+
+
+@dataclass(frozen=True)
+class Embedding(Layer):
+    """Replace each integer with its row of `weight`. One outside the table is an `IndexError`."""
+
+    num_embeddings: int
+    features: int
+    _: KW_ONLY
+    weight_init: Initializer = field(default=_UNIT_ROWS, repr=False)
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "num_embeddings", "features")
+
+    def init(self, key: Array) -> Tree:
+        return {"weight": self.weight_init(key, (self.num_embeddings, self.features), self.dtype)}
+
+    def forward(self, params: Tree, ids: Any) -> Array:
+        ids, table = as_array(ids), as_array(params["weight"])
+        if ids.type.kind not in "iu":
+            raise TypeError(f"{describe(self)} needs integers, but got {ids.type}.")
+        if active.settings.check_bounds:
+            bounds_check(ids, len(table), 0, allow_negative=False, what="id")
+        return gather(table, [cast(ids, promotion.int32)])
+
+
+@dataclass(frozen=True)
+class MultiHeadAttention(Layer):
+    """Attention from `x`, `[..., length, features]`, to itself or to a second input.
+
+    Call it as `layer(params, x, context=None, mask=None, bias=None)`. `mask` (true where
+    attention is allowed) and `bias` broadcast to `[..., heads, length, context_length]`. With
+    fewer `key_heads` than `heads`, consecutive heads share their keys and values.
+    """
+
+    features: int
+    heads: int
+    _: KW_ONLY
+    key_heads: int | None = None
+    is_causal: bool = False
+    use_bias: bool = True
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "features", "heads", *["key_heads"] * (self.key_heads is not None))
+        if self.features % self.heads or self.heads % (self.key_heads or 1):
+            raise ValueError(
+                f"{describe(self)}: features must be a multiple of heads, and heads of key_heads."
+            )
+
+    def _projections(self) -> dict[str, Linear]:
+        shared = self.features // self.heads * (self.key_heads or self.heads)
+        widths = {"query": self.features, "key": shared, "value": shared, "output": self.features}
+        return {
+            name: Linear(self.features, width, use_bias=self.use_bias, dtype=self.dtype)
+            for name, width in widths.items()
+        }
+
+    def init(self, key: Array) -> Tree:
+        pairs = zip(self._projections().items(), random.split(key, 4), strict=True)
+        return {name: layer.init(own) for (name, layer), own in pairs}
+
+    def forward(
+        self, params: Tree, x: Any, context: Any = None, mask: Any = None, bias: Any = None
+    ) -> Array:
+        x = checked_input(self, x, "length", self.features)
+        context = x if context is None else checked_input(self, context, "length", self.features)
+        leading, projections = x.shape[:-2], self._projections()
+        if context.shape[:-2] != leading:
+            raise ValueError(
+                f"{describe(self)} got an input of shape {x.shape} and a context of shape "
+                f"{context.shape}, whose leading axes differ."
+            )
+
+        def split_heads(name: str, source: Array) -> Array:
+            y, width = projections[name](params[name], source), self.features // self.heads
+            return y.reshape(math.prod(leading), y.shape[-2], y.shape[-1] // width, width)
+
+        def with_one_batch_axis(extra: Any) -> Any:
+            if extra is None or len(leading) < 2 or jnp.ndim(extra) < 4:
+                return extra
+            own = extra.shape[-3:]
+            return jnp.broadcast_to(extra, leading + own).reshape(math.prod(leading), *own)
+
+        mixed = dot_product_attention(
+            split_heads("query", x),
+            split_heads("key", context),
+            split_heads("value", context),
+            with_one_batch_axis(bias),
+            with_one_batch_axis(mask),
+            is_causal=self.is_causal,
+        )
+        return projections["output"](params["output"], mixed.reshape(x.shape))

@@ -1,0 +1,137 @@
+"""Layers that normalise the features on the last axis, and dropout."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from ftrans import lax, promotion, random
+from ftrans import numpy as jnp
+from ftrans.array import Array
+from ftrans.lax.operands import cast, promote
+from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
+
+
+@dataclass(frozen=True)
+class _Norm(Layer):
+    features: int
+    _: KW_ONLY
+    epsilon: float = 1e-5
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "features")
+        if not self.epsilon >= 0:
+            raise ValueError(f"{describe(self)}: epsilon cannot be negative.")
+
+    def init(self, key: Array) -> Tree:
+        return {
+            "scale": jnp.ones(self.features, self.dtype),
+            "bias": jnp.zeros(self.features, self.dtype),
+        }
+
+    def _input(self, x: Any) -> tuple[Array, Array]:
+        """The input, and the same in at least 32 bits, since squares soon overflow float16."""
+        (x,) = promote(checked_input(self, x, self.features), inexact=True)
+        return x, cast(x, promotion.float32) if x.dtype.itemsize == 2 else x
+
+    def _scaled(self, params: Tree, x: Array, centred: Array, variance: Array) -> Array:
+        return cast(centred * lax.rsqrt(variance + self.epsilon), x.dtype) * params["scale"]
+
+
+class LayerNorm(_Norm):
+    """Give each row of `features` mean 0 and variance 1, then a learned `scale` and `bias`."""
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        x, wide = self._input(x)
+        centred = wide - wide.mean(-1, keepdims=True)
+        variance = (centred * centred).mean(-1, keepdims=True)
+        return self._scaled(params, x, centred, variance) + params["bias"]
+
+
+class RMSNorm(_Norm):
+    """Divide each row of `features` by its root mean square, then apply a learned `scale`."""
+
+    def init(self, key: Array) -> Tree:
+        return {"scale": jnp.ones(self.features, self.dtype)}
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        x, wide = self._input(x)
+        return self._scaled(params, x, wide, (wide * wide).mean(-1, keepdims=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchNorm(_Norm):
+    """Normalise each of the `features` on the last axis over all other axes.
+
+    Training uses the batch's statistics and moves `state` towards them, keeping the share
+    `momentum` of the old values. Otherwise `state` is used, or the batch if none is given.
+    """
+
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.momentum <= 1:
+            raise ValueError(f"{describe(self)}: momentum must lie in [0, 1].")
+
+    def init_state(self) -> Tree:
+        dtype = jnp.promote_types(promotion.as_dtype(self.dtype or float), promotion.float32)
+        return {"mean": jnp.zeros(self.features, dtype), "variance": jnp.ones(self.features, dtype)}
+
+    def apply(
+        self,
+        params: Tree,
+        x: Any,
+        *,
+        key: Array | None = None,
+        state: Tree | None = None,
+        training: bool = False,
+    ) -> tuple[Array, Tree | None]:
+        x, wide = self._input(x)
+        if state is not None and not training:
+            y = self._scaled(params, x, wide - state["mean"], jnp.asarray(state["variance"]))
+            return y + params["bias"], state
+        count, axes = x.size // self.features, tuple(range(x.ndim - 1))
+        if count < 2:
+            raise ValueError(
+                f"{describe(self)} cannot take statistics over an input of shape {x.shape}. "
+                "Pass a whole batch (not one example under `vmap`), or `state=` outside training."
+            )
+        mean = wide.mean(axes)
+        centred = wide - mean
+        variance = (centred * centred).mean(axes)
+        if state is not None:
+            seen = {"mean": mean, "variance": variance * (count / (count - 1))}
+            state = {name: self._moved(state[name], seen[name]) for name in seen}
+        return self._scaled(params, x, centred, variance) + params["bias"], state
+
+    def _moved(self, old: Array, seen: Array) -> Array:
+        # The dtype stays, so that the state can be a loop's carry.
+        return cast(self.momentum * old + (1 - self.momentum) * lax.stop_gradient(seen), old.dtype)
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    """In training, zero each element with probability `rate` and scale up the rest to match."""
+
+    rate: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rate <= 1:
+            raise ValueError(f"Dropout: rate must lie in [0, 1], not {self.rate}.")
+
+    def apply(
+        self,
+        params: Tree,
+        x: Any,
+        *,
+        key: Array | None = None,
+        state: Tree | None = None,
+        training: bool = False,
+    ) -> tuple[Array, Tree | None]:
+        x = checked_input(self, x)
+        if not training or not self.rate:
+            return x, state
+        if key is None:
+            raise ValueError(f"{describe(self)} needs a random key in training. Pass `key=`.")
+        kept = random.bernoulli(key, 1.0 - self.rate, x.shape)
+        return jnp.where(kept, x * (1 / (1 - self.rate) if self.rate < 1 else 0.0), 0), state

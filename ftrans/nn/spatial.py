@@ -1,0 +1,172 @@
+"""Convolution and pooling, on inputs of shape `[..., *space, channels]`.
+
+The length of `kernel_size` or `window` is the number of spatial axes; an integer means a square.
+`padding` is `"SAME"`, `"VALID"`, an integer, or for each axis an integer or a pair.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ftrans import lax
+from ftrans import numpy as jnp
+from ftrans.array import Array
+from ftrans.lax.operands import promote
+from ftrans.nn.initializers import Initializer
+from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
+from ftrans.nn.linear import LECUN_NORMAL
+
+Extents = int | tuple[int, ...]
+
+
+def _freeze(layer: Layer, *names: str) -> None:
+    """Turn lists into tuples, so that the layer is hashable and cannot change."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value
+
+    for name in names:
+        object.__setattr__(layer, name, frozen(getattr(layer, name)))
+
+
+def _per_axis(layer: Layer, value: Any, count: int | None = None) -> tuple[Any, ...]:
+    if not isinstance(value, tuple):
+        return (value,) * (count or 2)
+    if count not in (None, len(value)):
+        raise ValueError(f"{describe(layer)} has {count} spatial axes, which {value} does not fit.")
+    return value
+
+
+def _padding(layer: Layer, padding: Any, count: int) -> Any:
+    if padding in ("SAME", "VALID"):
+        return padding
+    if isinstance(padding, str):
+        raise ValueError(f"{describe(layer)}: padding is 'SAME', 'VALID' or numbers.")
+    return [_per_axis(layer, width, 2) for width in _per_axis(layer, padding, count)]
+
+
+def _over_images(layer: Layer, x: Array, count: int, function: Callable[[Array], Array]) -> Array:
+    """Apply a function of `[batch, *space, channels]` to an input with any leading axes."""
+    leading = x.shape[: -count - 1]
+    y = function(x.reshape(math.prod(leading), *x.shape[-count - 1 :]))
+    if x.size and not y.size:
+        raise ValueError(f"{describe(layer)} got shape {x.shape}, which its window does not fit.")
+    return y.reshape(leading + y.shape[1:])
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """Convolution of `[..., *space, in_channels]`, over as many axes as `kernel_size` has.
+
+    An integer `kernel_size` means a square. `padding` is `"SAME"`, `"VALID"`, an integer, or for
+    each axis an integer or a pair.
+    `weight` is `[*kernel_size, in_channels / groups, out_channels]`.
+    """
+
+    in_channels: int
+    out_channels: int
+    kernel_size: Extents
+    _: KW_ONLY
+    stride: Extents = 1
+    padding: Any = "SAME"
+    dilation: Extents = 1
+    groups: int = 1
+    use_bias: bool = True
+    weight_init: Initializer = field(default=LECUN_NORMAL, repr=False)
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        extents = "kernel_size", "stride", "dilation"
+        _freeze(self, *extents, "padding")
+        require_positive(self, *extents, "in_channels", "out_channels", "groups")
+        if self.in_channels % self.groups or self.out_channels % self.groups:
+            raise ValueError(f"{describe(self)}: both channel counts must be multiples of groups.")
+        self._geometry()
+
+    def _geometry(self) -> dict[str, Any]:
+        count = len(_per_axis(self, self.kernel_size))
+        space = "abcdefgh"[:count]
+        return {
+            "window_strides": _per_axis(self, self.stride, count),
+            "padding": _padding(self, self.padding, count),
+            "rhs_dilation": _per_axis(self, self.dilation, count),
+            "dimension_numbers": (f"N{space}C", f"{space}IO", f"N{space}C"),
+            "feature_group_count": self.groups,
+        }
+
+    def init(self, key: Array) -> Tree:
+        channels = self.in_channels // self.groups, self.out_channels
+        shape = _per_axis(self, self.kernel_size) + channels
+        params = {"weight": self.weight_init(key, shape, self.dtype)}
+        if self.use_bias:
+            params["bias"] = jnp.zeros(self.out_channels, self.dtype)
+        return params
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        def convolve(images: Array) -> Array:
+            return lax.conv_general_dilated(*promote(images, params["weight"]), **self._geometry())
+
+        count = len(_per_axis(self, self.kernel_size))
+        x = checked_input(self, x, *["space"] * count, self.in_channels)
+        y = _over_images(self, x, count, convolve)
+        return y + params["bias"] if self.use_bias else y
+
+
+@dataclass(frozen=True)
+class _Pool(Layer):
+    window: Extents
+    _: KW_ONLY
+    stride: Extents | None = None
+    padding: Any = "VALID"
+
+    def __post_init__(self) -> None:
+        _freeze(self, "window", "stride", "padding")
+        require_positive(self, "window", *["stride"] * (self.stride is not None))
+        self._geometry()
+
+    def _geometry(self) -> tuple[Any, ...]:
+        window = _per_axis(self, self.window)
+        stride = _per_axis(self, self.stride or window, len(window))
+        padding = _padding(self, self.padding, len(window))
+        padding = padding if isinstance(padding, str) else [(0, 0), *padding, (0, 0)]
+        return (1, *window, 1), (1, *stride, 1), padding
+
+    def _reduce(self, x: Any, start: float, combine: Callable[..., Array]) -> Array:
+        def reduce(images: Array) -> Array:
+            return lax.reduce_window(images, start, combine, *self._geometry())
+
+        count = len(_per_axis(self, self.window))
+        (x,) = promote(checked_input(self, x, *["space"] * count, "channels"), inexact=True)
+        return _over_images(self, x, count, reduce)
+
+
+class MaxPool(_Pool):
+    """The largest value in each window of `[..., *space, channels]`.
+
+    `window` and `padding` are read as in `Conv`. `stride` defaults to the window.
+    """
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        return self._reduce(x, -math.inf, lax.max)
+
+
+class AvgPool(_Pool):
+    """The mean of each window, in which padding counts as zeros. See `MaxPool`."""
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        return self._reduce(x, 0.0, lax.add) / math.prod(_per_axis(self, self.window))
+
+
+@dataclass(frozen=True)
+class Flatten(Layer):
+    """Merge the last `axes` axes into one. The default suits `[..., height, width, channels]`."""
+
+    axes: int = 3
+
+    def __post_init__(self) -> None:
+        require_positive(self, "axes")
+
+    def forward(self, params: Tree, x: Any) -> Array:
+        x = checked_input(self, x, *["any"] * self.axes)
+        return x.reshape(*x.shape[: -self.axes], math.prod(x.shape[-self.axes :]))
