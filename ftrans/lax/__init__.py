@@ -8,11 +8,12 @@ from ftrans.lax.conversion import *
 from ftrans.lax.convolution import *
 from ftrans.lax.elementary import *
 from ftrans.lax.powers import *
-from ftrans.lax.special import *
 from ftrans.lax.products import *
 from ftrans.lax.reductions import *
 from ftrans.lax.shapes import *
 from ftrans.lax.slicing import *
+from ftrans.lax.sorting import *
+from ftrans.lax.special import *
 from ftrans.lax.windows import *
 
 # Keep this last: it collects the functions and classes imported above.

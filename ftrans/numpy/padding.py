@@ -10,6 +10,7 @@ from ftrans.array import Array
 from ftrans.lax.operands import cast, normalize_axis
 from ftrans.numpy import reductions
 from ftrans.numpy.conversion import asarray
+from ftrans.numpy.quantiles import median
 from ftrans.numpy.reshaping import flip, tile
 from ftrans.numpy.shape_arguments import is_traced, known, operand
 from ftrans.primitives import elementwise as ew
@@ -98,6 +99,7 @@ _MODES: dict[str, tuple[Border, str | None, Any]] = {
     "maximum": (_statistic(reductions.max), "stat_length", None),
     "minimum": (_statistic(reductions.min), "stat_length", None),
     "mean": (_statistic(reductions.mean), "stat_length", None),
+    "median": (_statistic(median), "stat_length", None),
 }
 
 

@@ -8,38 +8,18 @@ from typing import Any
 from ftrans import promotion
 from ftrans.array import Array, Shape
 from ftrans.lax.operands import cast, normalize_axes, normalize_axis, promote, promote_pair
+from ftrans.lax.products import labelled_product, resolve_precision
 from ftrans.numpy.joining import stack, unstack
 from ftrans.numpy.reshaping import with_rank
 from ftrans.numpy.shape_arguments import flat, integers, operands, reject
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
 from ftrans.primitives.contraction import Labels, contract
-from ftrans.settings import active
 
 __all__ = [
     "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot",
     "vecmat",
 ]  # fmt: skip
-
-_PRECISIONS = {
-    **dict.fromkeys(("highest", "float32"), "highest"),
-    **dict.fromkeys(("default", "fastest", "bfloat16", "high", "bfloat16_3x", "tensorfloat32")),
-}
-
-
-def read_precision(precision: Any) -> str | None:
-    """`"highest"` or `None`, from a name, a `lax.Precision`, a pair of them, or the setting."""
-    if precision is None:
-        precision = active.settings.default_matmul_precision
-        if precision is None:
-            return None
-    if isinstance(precision, (tuple, list)) and len(precision) == 2:
-        first, second = map(read_precision, precision)
-        return first or second
-    name = str(getattr(precision, "name", precision)).lower()
-    if name not in _PRECISIONS:
-        raise ValueError(f"`precision` must be one of {list(_PRECISIONS)}, not {precision!r}.")
-    return _PRECISIONS[name]
 
 
 def factors(arrays: Sequence[Any], preferred: Any) -> list[Array]:
@@ -59,13 +39,10 @@ def multiply(x: Array, y: Array) -> Array:
 
 
 def product(x: Array, y: Array, labels: Sequence[Sequence[int]], precision: Any) -> Array:
-    """`contract`, also for booleans. `labels` are numbered by first use if they are `Labels`."""
-    if x.type.kind == "b":
-        counts = product(cast(x, promotion.int32), cast(y, promotion.int32), labels, precision)
-        return ew.ne(counts, 0)
-    if isinstance(labels, Labels):
-        return contract.bind(x, y, labels=labels, precision=read_precision(precision))
-    return contract(x, y, labels, read_precision(precision))
+    """`Labels` are taken to be numbered by first use already, which saves `@` that work."""
+    if isinstance(labels, Labels) and x.type.kind != "b":
+        return contract.bind(x, y, labels=labels, precision=resolve_precision(precision))
+    return labelled_product(x, y, labels, precision, None)
 
 
 @lru_cache(maxsize=1024)

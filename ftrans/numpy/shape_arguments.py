@@ -77,3 +77,12 @@ def reject(function: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None and value is not False:
             raise NotImplementedError(f"{function} does not support `{name}=`. Leave it out.")
+
+
+def require_copy(function: str, inplace: bool) -> None:
+    """Guard a function that changes its argument in NumPy, where the result is thrown away."""
+    if inplace:
+        raise ValueError(
+            f"{function} cannot change an array, as arrays are immutable. Pass `inplace=False` "
+            "and use the array that it returns."
+        )

@@ -5,7 +5,17 @@ from typing import Any, NoReturn
 
 from ftrans.array import Array, is_array_like
 from ftrans.array_methods import ArrayMethods
-from ftrans.numpy import indexing, products, reductions, reshaping, taking
+from ftrans.numpy import (
+    editing,
+    indexing,
+    matrices,
+    products,
+    reductions,
+    reshaping,
+    searching,
+    sorting,
+    taking,
+)
 
 
 def _setitem(x: Array, index: Any, value: Any) -> NoReturn:
@@ -58,9 +68,13 @@ _MEMBERS: dict[str, Any] = {
     "transpose": _transpose,
 }
 _FUNCTIONS = {
+    editing: "repeat",
+    matrices: "diagonal trace",
     products: "dot",
     reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     reshaping: "ravel squeeze swapaxes",
+    searching: "choose compress nonzero",
+    sorting: "argpartition argsort searchsorted sort",
     taking: "take",
 }
 

@@ -1,0 +1,175 @@
+"""Arrays of coordinates and positions, and the objects that build arrays from slices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array import Array, as_array
+from ftrans.lax.operands import as_shape, cast, promote
+from ftrans.numpy.conversion import asarray
+from ftrans.numpy.creation import arange, linspace, zeros
+from ftrans.numpy.joining import concatenate, stack
+from ftrans.numpy.reshaping import broadcast_arrays, moveaxis, with_rank
+from ftrans.numpy.selection import CHECK, CLIP, as_signed, read_positions, resolve
+from ftrans.numpy.shape_arguments import index_dtype, known, operand, positions
+from ftrans.numpy.taking import wrapped
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import shapes
+
+__all__ = [
+    "c_", "index_exp", "indices", "ix_", "meshgrid", "mgrid", "ogrid", "r_", "ravel_multi_index",
+    "s_", "unravel_index",
+]  # fmt: skip
+
+
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> list[Array]:
+    """For each vector, its coordinate at every point of the grid that the vectors span.
+
+    With `indexing="xy"` the first two axes are exchanged, as in a plot; with "ij" they are not.
+    With `sparse`, the results only broadcast to the grid.
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"`indexing` must be 'xy' or 'ij', not {indexing!r}.")
+    vectors, axes = list(map(operand, xi)), list(range(len(xi)))
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError(f"meshgrid takes vectors, but got shapes {[x.shape for x in vectors]}.")
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grid = [
+        shapes.reshape(x, shapes.replaced((1,) * len(xi), axis, x.size))
+        for x, axis in zip(vectors, axes, strict=True)
+    ]
+    return grid if sparse else broadcast_arrays(*grid)
+
+
+def indices(dimensions: Sequence[int], dtype: Any = None, sparse: bool = False) -> Any:
+    """The position along each axis of every element of an array of shape `dimensions`."""
+    dtype = index_dtype() if dtype is None else dtype
+    ranges = [arange(extent, dtype=dtype) for extent in as_shape(dimensions)]
+    grid = meshgrid(*ranges, sparse=sparse, indexing="ij")
+    return tuple(grid) if sparse else stack(grid) if grid else zeros(0, dtype)
+
+
+def ix_(*args: Any) -> tuple[Array, ...]:
+    """Index arrays that select every combination of the positions in these vectors or masks."""
+    vectors = []
+    for x in map(asarray, args):
+        if x.type.kind == "b" and x.ndim == 1:
+            x = positions(np.flatnonzero(known(x, "ix_ needs masks that are not traced.")))
+        vectors.append(x if x.size else cast(x, index_dtype()))
+    return tuple(meshgrid(*vectors, sparse=True, indexing="ij"))
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+    """The position along each axis of elements of the flattened array.
+
+    Negative indices count from the end, and those out of range are clipped.
+    """
+    extents = as_shape(shape)
+    size = math.prod(extents)
+    index = as_array(read_positions(indices))
+    if not size and index.size:
+        raise ValueError(f"unravel_index got shape {extents}, which has no elements.")
+    index = as_signed(operand(index) if index.ndim else index, size)
+    if isinstance(indices, (int, list, tuple)) and size < 2**31:
+        index = cast(ew.clamp(index, -size, size), index_dtype())
+    index = ew.clamp(ew.select(index < 0, index + size, index), 0, size - 1)
+    result = []
+    for extent in extents[:0:-1]:
+        result.append(ew.rem(index, max(extent, 1)))
+        index = ew.div(index, max(extent, 1))
+    return (index, *result[::-1]) if extents else ()
+
+
+def ravel_multi_index(
+    multi_index: Sequence[Any], dims: Sequence[int], mode: str = "raise", order: str = "C",
+    *, dtype: Any = None,
+) -> Array:  # fmt: skip
+    """The positions in the flattened array of elements given by an index for each axis.
+
+    An index out of range raises, unless `mode` is "clip" or "wrap".
+    """
+    extents = as_shape(dims)
+    if len(multi_index) != len(extents):
+        raise ValueError(f"ravel_multi_index got {len(multi_index)} indices for shape {extents}.")
+    if mode not in ("raise", "clip", "wrap") or order not in ("C", "F"):
+        raise ValueError(f"ravel_multi_index does not know mode={mode!r} with order={order!r}.")
+    default = index_dtype() if math.prod(extents) < 2**31 else promotion.int64
+    dtype = default if dtype is None else promotion.as_dtype(dtype)
+    result = zeros((), dtype)
+    for axis in range(len(extents))[:: 1 if order == "C" else -1]:
+        index, extent = read_positions(multi_index[axis]), extents[axis]
+        index = wrapped(index, extent) if mode == "wrap" else index
+        index = resolve(index, extent, axis, CHECK if mode == "raise" else CLIP, False)
+        result = result * extent + cast(ew.clamp(as_array(index), 0, extent - 1), dtype)
+    return result
+
+
+def _spaced(span: slice) -> Array:
+    """`arange` for a slice, or `linspace` if its step is imaginary: `5j` means five points."""
+    if not isinstance(span, slice):
+        raise TypeError(f"A grid is made of slices, such as `0:1:5j`, not of {span!r}.")
+    start = 0 if span.start is None else span.start
+    if isinstance(span.step, complex):
+        return linspace(start, span.stop, int(abs(span.step)))
+    return arange(start, span.stop, span.step)
+
+
+class _Grid:
+    """Index it with a slice for each axis to get coordinates: `mgrid[0:3, 0:1:5j]`.
+
+    `mgrid` stacks them into one array. `ogrid` gives a list of arrays that broadcast together.
+    """
+
+    def __init__(self, sparse: bool) -> None:
+        self.sparse = sparse
+
+    def __getitem__(self, spans: Any) -> Any:
+        if not isinstance(spans, tuple):
+            return _spaced(spans)
+        grid = meshgrid(*promote(*map(_spaced, spans)), sparse=self.sparse, indexing="ij")
+        return grid if self.sparse else stack(grid)
+
+
+class _Joiner:
+    """Index it with arrays, numbers and slices to join them: `r_[0, 1:4, x]`.
+
+    `r_` joins along the first axis, and `c_` makes columns. A leading string "axis,rank,place"
+    gives the axis to join along, the least rank, and where a lower-ranked item's own axes start.
+    """
+
+    def __init__(self, *directive: int) -> None:
+        self.directive = directive
+
+    def __getitem__(self, key: Any) -> Array:
+        items = list(key) if isinstance(key, tuple) else [key]
+        text = items.pop(0) if items and isinstance(items[0], str) else None
+        given = [] if text in (None, "r", "c") else list(map(int, str(text).split(",")))
+        axis, rank, place = *given, *self.directive[len(given) :]
+        pieces = []
+        for item in promote(*map(_joinable, items)):
+            extra = max(rank - max(item.ndim, 1), 0)
+            start = place if place >= 0 else place + extra + 1
+            own = range(max(item.ndim, 1))
+            targets = [start + i for i in own] if extra else own
+            pieces.append(moveaxis(with_rank(item, rank), [extra + i for i in own], targets))
+        result = concatenate(pieces, axis)
+        if text in ("r", "c") and result.ndim == 1:
+            return result[None] if text == "r" else result[:, None]
+        return result
+
+
+def _joinable(item: Any) -> Any:
+    if isinstance(item, slice):
+        return _spaced(item)
+    return asarray(item) if isinstance(item, (list, tuple, range)) else item
+
+
+mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)
+r_, c_ = _Joiner(0, 1, -1), _Joiner(-1, 2, 0)
+s_, index_exp = np.s_, np.index_exp
