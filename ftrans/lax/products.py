@@ -34,7 +34,7 @@ class Precision(enum.Enum):
         if value is None or (isinstance(value, str) and value in _PRECISION_NAMES):
             return cls(_PRECISION_NAMES[value or "default"])
         raise ValueError(
-            f"precision must be a `lax.Precision` or one of {list(_PRECISION_NAMES)}, not {value!r}."
+            f"precision must be a Precision or one of {list(_PRECISION_NAMES)}, not {value!r}."
         )
 
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from numpy import euler_gamma, newaxis
 
-from ftrans.numpy import methods, shape_methods
+from ftrans.numpy import dispatch, methods, shape_methods, ufunc_methods
 from ftrans.numpy.arithmetic import *
 from ftrans.numpy.calculus import *
 from ftrans.numpy.conversion import *
 from ftrans.numpy.creation import *
+from ftrans.numpy.dlpack import *
 from ftrans.numpy.editing import *
 from ftrans.numpy.einstein import *
 from ftrans.numpy.elementary import *

@@ -14,7 +14,7 @@ from ftrans.promotion import DType, Weak
 from ftrans.source import warn_user
 from ftrans.typing import ArrayLike, DTypeLike
 
-__all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "frombuffer", "load", "save"]
+__all__ = ["array", "asarray", "astype", "copy", "frombuffer", "load", "save"]
 
 _SEQUENCES = (list, tuple, range)
 
@@ -152,25 +152,6 @@ def astype(
 def copy(a: ArrayLike, order: str | None = None) -> Array:
     """An array with the same elements, which outlives the donation or deletion of `a`."""
     return array(a, order=order)
-
-
-def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
-    """Take an array from another library through DLPack.
-
-    The elements are copied, because their owner could change them. With `copy=False` the memory
-    is shared, and the caller promises not to write to it.
-    """
-    if isinstance(x, Array):
-        return array(x, copy=copy, device=device)
-    if not hasattr(x, "__dlpack__"):
-        raise TypeError(f"from_dlpack needs an object with `__dlpack__`, not a {type(x).__name__}.")
-    values = np.from_dlpack(x)
-    if copy is False:
-        if not values.flags.aligned:
-            raise ValueError("copy=False cannot be met: the elements are not aligned in memory.")
-        # Through a view, so that donation sees that the memory has another owner.
-        return placed(from_host(values.view()), device)
-    return placed(as_array(values), device)
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:

@@ -5,9 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ftrans import promotion
 from ftrans.array import Array, Concrete
 from ftrans.array_methods import ArrayMethods
+from ftrans.device import Device
+from ftrans.lax.conversion import bitcast_convert_type
+from ftrans.lax.operands import cast, settle
 from ftrans.numpy import arithmetic, conversion, floats, logic
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import shapes
 from ftrans.typing import DTypeLike
 
 Binary = Callable[[Any, Any], Any]
@@ -65,6 +71,47 @@ def copy(self: Array) -> Array:
     return self.alias() if isinstance(self, Concrete) else self
 
 
+def view(self: Array, dtype: DTypeLike | None = None) -> Array:
+    """Read the bytes as another dtype. If its width differs, so does the last axis's extent."""
+    x = settle(self)
+    wanted = x.dtype if dtype is None else promotion.as_dtype(dtype)
+    if wanted == x.dtype:
+        return cast(x, wanted)
+    shape = x.shape
+    if wanted.itemsize != x.dtype.itemsize:
+        if not shape or shape[-1] * x.dtype.itemsize % wanted.itemsize:
+            raise ValueError(f"view cannot cut the last axis of {x.type} into {wanted} elements.")
+        shape = (*shape[:-1], shape[-1] * x.dtype.itemsize // wanted.itemsize)
+    if x.type.kind == "c":
+        parts = [shapes.reshape(part(x), (x.size, 1)) for part in (ew.real, ew.imag)]
+        x = shapes.concatenate(parts, 1)
+    x = cast(x, promotion.uint8) if x.type.kind == "b" else x
+    word = promotion.uint8 if wanted.kind == "b" else promotion.real_dtype(wanted)
+    if word != x.dtype:
+        pieces = word.itemsize // x.dtype.itemsize
+        x = bitcast_convert_type(
+            shapes.reshape(x, (x.size // pieces, pieces)) if pieces > 1 else x, word
+        )
+    if wanted.kind == "c":
+        pairs = shapes.reshape(x, (x.size // 2, 2))
+        x = ew.make_complex(*(shapes.slice_axis(pairs, 1, part, part + 1) for part in (0, 1)))
+    return shapes.reshape(cast(x, wanted), shape)
+
+
+def devices(self: Array) -> set[Device]:
+    """The devices that hold the elements, which is always one."""
+    if not isinstance(self, Concrete):
+        raise TypeError(f"This {self.type} is traced, so it is not on a device yet.")
+    return {self.device}
+
+
+def to_device(self: Array, device: Device, *, stream: None = None) -> Array:
+    """The same elements on `device`."""
+    if stream is not None:
+        raise NotImplementedError("to_device does not take a stream.")
+    return conversion.placed(self, device)
+
+
 def _round(self: Array, ndigits: int | None = None) -> Array:
     return floats.round(self).astype(int) if ndigits is None else floats.round(self, ndigits)
 
@@ -108,10 +155,13 @@ _ATTRIBUTES: dict[str, Any] = {
     "conj": arithmetic.conjugate,
     "conjugate": arithmetic.conjugate,
     "copy": copy,
+    "devices": devices,
     "item": item,
     "round": floats.round,
+    "to_device": to_device,
     "tobytes": tobytes,
     "tolist": tolist,
+    "view": view,
     "real": property(arithmetic.real),
     "imag": property(arithmetic.imag),
     "itemsize": property(lambda self: self.dtype.itemsize, doc="The bytes in one element."),
