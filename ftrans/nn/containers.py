@@ -181,7 +181,7 @@ class DAG(_Container):
 
     def _matched(self, arguments: tuple[Any, ...]) -> list[tuple[str, Any]]:
         names, structure = self._inputs
-        tree = arguments[0] if len(arguments) == 1 else arguments
+        tree: Any = arguments[0] if len(arguments) == 1 else arguments
         if structure.type in (tuple, list):
             tree = structure.type(tree if isinstance(tree, (tuple, list)) else arguments)
         elif structure.is_leaf():

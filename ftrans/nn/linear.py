@@ -28,16 +28,15 @@ class Linear(Layer):
     out_features: int
     _: KW_ONLY
     use_bias: bool = True
-    weight_init: Initializer = field(default=LECUN_NORMAL, repr=False)
+    weight_init: Initializer | None = field(default=None, repr=False)
     dtype: Any = None
 
     def __post_init__(self) -> None:
         require_positive(self, "in_features", "out_features")
 
     def init(self, key: Array) -> Tree:
-        params = {
-            "weight": self.weight_init(key, (self.in_features, self.out_features), self.dtype)
-        }
+        draw = self.weight_init or LECUN_NORMAL
+        params = {"weight": draw(key, (self.in_features, self.out_features), self.dtype)}
         if self.use_bias:
             params["bias"] = jnp.zeros(self.out_features, self.dtype)
         return params
@@ -54,14 +53,15 @@ class Embedding(Layer):
     num_embeddings: int
     features: int
     _: KW_ONLY
-    weight_init: Initializer = field(default=_UNIT_ROWS, repr=False)
+    weight_init: Initializer | None = field(default=None, repr=False)
     dtype: Any = None
 
     def __post_init__(self) -> None:
         require_positive(self, "num_embeddings", "features")
 
     def init(self, key: Array) -> Tree:
-        return {"weight": self.weight_init(key, (self.num_embeddings, self.features), self.dtype)}
+        draw = self.weight_init or _UNIT_ROWS
+        return {"weight": draw(key, (self.num_embeddings, self.features), self.dtype)}
 
     def forward(self, params: Tree, ids: Any) -> Array:
         ids, table = as_array(ids), as_array(params["weight"])

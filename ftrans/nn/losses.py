@@ -63,7 +63,7 @@ def _checked_labels(name: str, scores: Array, target: Any, ignore_index: int) ->
         raise ValueError(
             f"{name} got a prediction of shape {scores.shape} and a target of shape "
             f"{labels.shape}. Classes run along the last axis, so integer labels must have "
-            f"shape {scores.shape[:-1]}."
+            f"shape {scores.shape[:-1]}. Give one-hot rows to cross_entropy as floats."
         )
     if labels.type.kind not in "iu":
         raise TypeError(f"{name} needs integer labels, but got {labels.type}.")

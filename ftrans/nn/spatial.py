@@ -73,7 +73,7 @@ class Conv(Layer):
     dilation: Extents = 1
     groups: int = 1
     use_bias: bool = True
-    weight_init: Initializer = field(default=LECUN_NORMAL, repr=False)
+    weight_init: Initializer | None = field(default=None, repr=False)
     dtype: Any = None
 
     def __post_init__(self) -> None:
@@ -98,14 +98,15 @@ class Conv(Layer):
     def init(self, key: Array) -> Tree:
         channels = self.in_channels // self.groups, self.out_channels
         shape = _per_axis(self, self.kernel_size) + channels
-        params = {"weight": self.weight_init(key, shape, self.dtype)}
+        params = {"weight": (self.weight_init or LECUN_NORMAL)(key, shape, self.dtype)}
         if self.use_bias:
             params["bias"] = jnp.zeros(self.out_channels, self.dtype)
         return params
 
     def forward(self, params: Tree, x: Any) -> Array:
         def convolve(images: Array) -> Array:
-            return lax.conv_general_dilated(*promote(images, params["weight"]), **self._geometry())
+            images, weight = promote(images, params["weight"])
+            return lax.conv_general_dilated(images, weight, **self._geometry())
 
         count = len(_per_axis(self, self.kernel_size))
         x = checked_input(self, x, *["space"] * count, self.in_channels)

@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -50,6 +51,7 @@ def test_shape_count_and_gradient(layer, shape, count):
 def test_layers_are_immutable_values():
     assert {nn.Conv(1, 2, [3, 3]), nn.Conv(1, 2, (3, 3))} == {nn.Conv(1, 2, (3, 3))}
     assert nn.LSTM(2, 3) != nn.GRU(2, 3)
+    assert pickle.loads(pickle.dumps(nn.Linear(2, 3))) == nn.Linear(2, 3)
     with pytest.raises(dataclasses.FrozenInstanceError):
         nn.Linear(2, 3).in_features = 4
 
