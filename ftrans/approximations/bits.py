@@ -50,7 +50,7 @@ def nextafter(x: Value, y: Value) -> Value:
     dtype = x.array.dtype
     integer = np.dtype(f"i{dtype.itemsize}")
     bits = x.view(integer)
-    stepped = where((x < y) ^ (x > 0), bits + 1, bits - 1)
+    stepped = where((x < y) ^ (x > 0), bits - 1, bits + 1)
     smallest = (y.view(integer) & int(np.iinfo(integer).min)) | 1
     result = where(x.equals(0), smallest, stepped).view(dtype)
     return where((x < y) | (x > y), result, where(x.equals(y), y, math.nan))

@@ -83,7 +83,7 @@ def zeta(x: Any, q: Any) -> Array:
     nearest = special.zeta(x, select(negative, sub(1, fraction), 1))
     negative_terms = sub(nearest, special.zeta(x, select(negative, sub(1, q), 1)))
     signed = select(eq(rem(x, 2), 0), negative_terms, neg(negative_terms))
-    total = select(negative, add(positive_terms, signed), positive_terms)
+    total = select(bit_and(negative, ne(x, 1)), add(positive_terms, signed), positive_terms)
     return select(bit_and(negative, bit_and(ne(x, floor(x)), ne(fraction, 0))), math.nan, total)
 
 

@@ -1,0 +1,20 @@
+"""SciPy's functions on ftrans arrays. Each submodule is imported when it is first used."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ftrans.scipy import linalg, special, stats
+
+__all__ = ["linalg", "special", "stats"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,55 @@
+"""The exponential distribution that starts at `loc` and has mean `loc + scale`."""
+
+import math
+
+import ftrans.numpy as fnp
+from ftrans.array import Array
+from ftrans.scipy.stats.support import (
+    away_from,
+    floats,
+    impossible_where,
+    log_of_share,
+    standardize,
+)
+from ftrans.typing import ArrayLike
+
+__all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
+
+
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density at `x`."""
+    z, scale = standardize(x, loc, scale)
+    return impossible_where(z < 0, -z - fnp.log(scale))
+
+
+def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The density at `x`."""
+    return fnp.exp(logpdf(x, loc, scale))
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return -fnp.expm1(logsf(x, loc, scale))
+
+
+def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of `cdf`."""
+    return log_of_share(cdf(x, loc, scale), sf(x, loc, scale))
+
+
+def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value above `x`."""
+    return fnp.exp(logsf(x, loc, scale))
+
+
+def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of `sf`."""
+    z, _ = standardize(x, loc, scale)
+    return -away_from(z < 0, z, 0)
+
+
+def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `cdf`."""
+    q, loc, scale = floats(q, loc, scale)
+    q = fnp.where((q < 0) | (q > 1), math.nan, q)
+    return loc - scale * fnp.log1p(-q)

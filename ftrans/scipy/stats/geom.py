@@ -1,0 +1,24 @@
+"""The number of trials of probability `p` up to and including the first success."""
+
+import math
+
+import ftrans.numpy as fnp
+from ftrans.array import Array
+from ftrans.scipy.special import xlog1py
+from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
+from ftrans.typing import ArrayLike
+
+__all__ = ["logpmf", "pmf"]
+
+
+def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The logarithm of the probability of `k`."""
+    k, p, loc = floats(k, p, loc)
+    outside = is_no_count(k - loc - 1)
+    mass = xlog1py(away_from(outside, k - loc - 1, 0), -p) + fnp.log(p)
+    return fnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
+
+
+def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The probability of `k`."""
+    return fnp.exp(logpmf(k, p, loc))

@@ -1,0 +1,23 @@
+"""Von Mises's distribution of angles about zero, with concentration `kappa`."""
+
+import math
+
+import ftrans.numpy as fnp
+from ftrans.array import Array
+from ftrans.scipy.special import i0e
+from ftrans.scipy.stats.support import floats
+from ftrans.typing import ArrayLike
+
+__all__ = ["logpdf", "pdf"]
+
+
+def logpdf(x: ArrayLike, kappa: ArrayLike) -> Array:
+    """The logarithm of the density at `x`."""
+    x, kappa = floats(x, kappa)
+    density = -2 * kappa * fnp.sin(x / 2) ** 2 - fnp.log(2 * math.pi * i0e(kappa))
+    return fnp.where(kappa < 0, math.nan, density)
+
+
+def pdf(x: ArrayLike, kappa: ArrayLike) -> Array:
+    """The density at `x`."""
+    return fnp.exp(logpdf(x, kappa))
