@@ -297,6 +297,31 @@ class Similarity(Factorisation):
         raise NotImplementedError(f"{form} has no derivative. `eig`, `eigh` and `svd` have one.")
 
 
+class SquareRoot(Factorisation):
+    """The principal square root of a complex matrix. Its derivative is in `scipy.linalg`."""
+
+    takes_stacks = False
+
+    def __call__(self, a: Array) -> Array:
+        return self.bind(a)[0]
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        la.check_matrices(self.name, a)
+        return [a.with_dtype(complex_dtype(a.dtype))]
+
+    def factor(self, a: HostArray) -> list[HostArray]:
+        import scipy.linalg
+
+        t, z = scipy.linalg.schur(a, "complex")
+        root = np.diag(np.sqrt(t.diagonal()))
+        for row in reversed(range(len(a) - 1)):
+            rest = slice(row + 1, None)
+            system = root[rest, rest] + root[row, row] * np.eye(len(a) - row - 1, dtype=a.dtype)
+            if t[row, rest].any():  # otherwise zero solves it, even if the system is singular
+                root[row, rest] = la.routine("trsv", a.dtype)(system.T, t[row, rest], lower=1)
+        return [z @ root @ z.conj().T]
+
+
 qr = QR("qr")
 column_order = ColumnOrder("column_order")
 eigh = Eigh("eigh")
@@ -304,3 +329,4 @@ eig = Eig("eig")
 svd = SVD("svd")
 cofactors = Cofactors("cofactors")
 similarity = Similarity("similarity")
+square_root = SquareRoot("sqrtm")

@@ -67,7 +67,7 @@ def _triangular_solve(a: Array, b: Array, *, lower: bool, unit_diagonal: bool) -
 
 
 def _swap(size: int, step: int, pivot: Array) -> Array:
-    """The order of rows that exchanges row `step` with row `pivot`, whose last axis has extent 1."""
+    """The order of rows that exchanges row `step` with row `pivot`, of shape (..., 1)."""
     row = iota(size, pivot.dtype)
     return ew.select(ew.eq(row, step), pivot, ew.select(ew.eq(row, pivot), step, row))
 

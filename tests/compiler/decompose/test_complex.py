@@ -78,12 +78,13 @@ def test_functions_are_accurate_at_every_scale(primitive, dtype):
     sizes += [limits.max**0.6, limits.max * 0.9]
     z = np.concatenate([grid([*sizes, *(-x for x in sizes)], dtype), normal((2000,), dtype)])
     found, expected = run(primitive, z)
-    # NumPy loses digits in these two near zero, so they have other oracles there.
-    small = (abs(z.real) < 0.5) & (abs(z.imag) < 0.5)
+    # NumPy loses digits in these two near zero and overflows far from it: they need other oracles.
+    wide = z.astype(complex)
     if primitive is el.log1p:
-        expected = np.where(small, scipy.special.log1p(z.astype(complex) * small), expected)
+        small = (abs(z.real) < 0.5) & (abs(z.imag) < 0.5)
+        expected = np.where(small, scipy.special.log1p(wide * small), np.log(1 + wide))
     if primitive is ew.sign:
-        expected = np.where(small, np.sign(np.where(small, z, 1).astype(complex) * 1e99), expected)
+        expected = np.exp(1j * np.angle(wide))
     assert_parts_close(found, expected.astype(dtype), z[None], ulps=8)
 
 

@@ -1,0 +1,149 @@
+"""Factorisations of matrices."""
+
+from typing import Any, NamedTuple
+
+from ftrans.array import Array
+from ftrans.numpy.linalg.arguments import matrix
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import linalg_base as la
+from ftrans.primitives import linalg_solve, linalg_spectral
+from ftrans.primitives.indexing import gather
+from ftrans.primitives.shapes import reduce_sum
+
+
+class QRResult(NamedTuple):
+    """`a == Q @ R`."""
+
+    Q: Array
+    R: Array
+
+
+class EighResult(NamedTuple):
+    """Real eigenvalues in ascending order, and orthonormal eigenvectors as columns."""
+
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class EigResult(NamedTuple):
+    """Complex eigenvalues in no set order, and eigenvectors of length 1 as columns."""
+
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class SVDResult(NamedTuple):
+    """`a == U @ diag(S) @ Vh`, with `S` descending."""
+
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def in_lower_triangle(a: Array, lower: bool, symmetrize: bool) -> Array:
+    """A matrix whose lower triangle holds the Hermitian matrix that `a` stands for."""
+    if symmetrize:
+        return ew.mul(ew.add(a, la.adjoint(a)), 0.5)
+    return a if lower else la.adjoint(a)
+
+
+def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
+    """The lower triangular `l` with `l @ l.conj().mT == a`, or if `upper` its conjugate transpose.
+
+    It is NaN unless `a` is positive definite. Without `symmetrize_input`, which averages `a` with
+    its conjugate transpose, only the triangle of the result is read.
+    """
+    a = in_lower_triangle(matrix("cholesky", a), not upper, symmetrize_input)
+    factor = linalg_solve.cholesky(a)
+    return la.adjoint(factor) if upper else factor
+
+
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """`(Q, R)`: orthonormal columns times an upper triangular matrix.
+
+    `Q` has `min(m, n)` columns, or `m` with `mode="complete"`. `mode="r"` gives `R` alone.
+    """
+    if mode == "raw":
+        raise NotImplementedError("qr does not give Householder reflectors. Use mode='reduced'.")
+    if mode not in ("reduced", "complete", "full", "r"):
+        raise ValueError(f"qr's mode must be 'reduced', 'complete' or 'r', not {mode!r}.")
+    q, r = linalg_spectral.qr(matrix("qr", a, square=False), mode in ("complete", "full"))
+    return r if mode == "r" else QRResult(q, r)
+
+
+def _hermitian(name: str, a: Any, triangle: str | None, symmetrize: bool) -> Array:
+    if triangle not in (None, "L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
+    return in_lower_triangle(matrix(name, a), triangle != "U", symmetrize)
+
+
+def eigh(a: Any, UPLO: str | None = None, symmetrize_input: bool = True) -> EighResult:
+    """The eigenvalues and eigenvectors of a Hermitian matrix.
+
+    Without `symmetrize_input` only the triangle `UPLO` is read. The eigenvectors have no
+    derivative where two eigenvalues are equal.
+    """
+    return EighResult(*linalg_spectral.eigh(_hermitian("eigh", a, UPLO, symmetrize_input)))
+
+
+def eigvalsh(a: Any, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
+    """The eigenvalues of a Hermitian matrix, in ascending order."""
+    return linalg_spectral.eigh(_hermitian("eigvalsh", a, UPLO, symmetrize_input), False)[0]
+
+
+def eig(a: Any) -> EigResult:
+    """The eigenvalues and right eigenvectors of a square matrix. Both are always complex."""
+    return EigResult(*linalg_spectral.eig(matrix("eig", a)))
+
+
+def eigvals(a: Any) -> Array:
+    """The complex eigenvalues of a square matrix."""
+    return linalg_spectral.eig(matrix("eigvals", a), vectors=False)[0]
+
+
+def _hermitian_svd(a: Array) -> list[Array]:
+    values, basis = eigh(a)
+    sizes = ew.absolute(values)
+    # Sort by counting the larger elements, which costs little beside the factorisation.
+    row, column = la.positions(a)
+    own, other = la.as_row(sizes), la.as_column(sizes)
+    before = ew.bit_or(ew.gt(other, own), ew.bit_and(ew.eq(other, own), ew.gt(row, column)))
+    ranks = reduce_sum(ew.convert(before, row.dtype), [a.ndim - 2])
+    order = reduce_sum(ew.select(ew.eq(la.as_row(ranks), row), column, 0), [a.ndim - 1])
+    values, vectors = (gather(x, [order], a.ndim - 2) for x in (values, la.transposed(basis)))
+    vh = ew.conj(ew.select(ew.lt(la.as_column(values), 0), ew.neg(vectors), vectors))
+    return [ew.absolute(values), la.transposed(vectors), vh]
+
+
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    hermitian: bool = False,
+    subset_by_index: tuple[int, int] | None = None,
+) -> Any:
+    """The singular value decomposition `(U, S, Vh)`, or without `compute_uv` just `S`.
+
+    `U` and `Vh` are square if `full_matrices`, and then have a derivative only if `a` is square.
+    `subset_by_index=(start, stop)` keeps that range of the singular values and their vectors.
+    """
+    a = matrix("svd", a, square=hermitian)
+    values, *vectors = (
+        _hermitian_svd(a) if hermitian else linalg_spectral.svd(a, compute_uv, full_matrices)
+    )
+    if subset_by_index is not None and tuple(subset_by_index) != (0, values.shape[-1]):
+        start, stop = subset_by_index
+        if not 0 <= start < stop <= values.shape[-1] or (full_matrices and compute_uv):
+            raise ValueError(
+                f"subset_by_index={subset_by_index} must be a range within the {values.shape[-1]} "
+                "singular values, and needs `full_matrices=False`."
+            )
+        values = la.columns(values, start, stop)
+        if compute_uv:
+            vectors = [la.columns(vectors[0], start, stop), la.rows(vectors[1], start, stop)]
+    return SVDResult(vectors[0], values, vectors[1]) if compute_uv else values
+
+
+def svdvals(x: Any, /) -> Array:
+    """The singular values, in descending order."""
+    return svd(x, compute_uv=False)

@@ -1,0 +1,177 @@
+"""Factorisations, with SciPy's conventions."""
+
+from typing import Any
+
+from ftrans import numpy as jnp
+from ftrans import promotion
+from ftrans.array import Array
+from ftrans.numpy import linalg
+from ftrans.numpy.linalg.arguments import matrices, matrix
+from ftrans.numpy.linalg.factors import in_lower_triangle
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import linalg_base as la
+from ftrans.primitives import linalg_solve, linalg_spectral
+from ftrans.primitives.linalg_solve import triangular_solve
+
+
+def cholesky(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    """The upper Cholesky factor, or the lower. It reads that triangle of `a` alone."""
+    return linalg.cholesky(a, upper=not lower, symmetrize_input=False)
+
+
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """`(cholesky(a, lower), lower)`, as `cho_solve` takes it."""
+    return cholesky(a, lower), lower
+
+
+def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
+    """Both LU factors in one matrix, and the row with which each row was swapped in turn."""
+    factors, pivots, _ = linalg_solve.lu(matrix("lu_factor", a, square=False))
+    return factors, pivots
+
+
+def lu(
+    a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, ...]:
+    """`(p, l, u)` with `p @ l @ u == a`, or with `permute_l`, `(p @ l, u)`."""
+    factors, _, order = linalg_solve.lu(matrix("lu", a, square=False))
+    size = min(factors.shape[-2:])
+    lower = la.columns(la.triangle(factors, lower=True), 0, size)
+    lower = ew.select(la.on_diagonal(lower), 1, lower)
+    upper = la.rows(la.triangle(factors, lower=False), 0, size)
+    is_one = ew.eq(la.positions(factors)[0], la.as_row(order))
+    if permute_l:
+        return linalg_solve.reorder_rows(lower, jnp.argmax(is_one, axis=-1)), upper
+    return ew.convert(is_one, promotion.real_dtype(factors.dtype)), lower, upper
+
+
+def qr(
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> tuple[Array, ...]:
+    """`(q, r)`, with a square `q` unless `mode` is "economic"; or for `mode="r"`, `(r,)`.
+
+    With `pivoting` the tuple ends with the `order` for which `a[:, order] == q @ r`.
+    """
+    if mode not in ("full", "economic", "r"):
+        raise ValueError(f"qr's mode must be 'full', 'economic' or 'r', not {mode!r}.")
+    a, order = matrix("qr", a, square=False), []
+    if pivoting:
+        order = [linalg_spectral.column_order(a)]
+        a = la.transposed(linalg_solve.reorder_rows(la.transposed(a), order[0]))
+    q, r = linalg_spectral.qr(a, full=mode != "economic")
+    return (r, *order) if mode == "r" else (q, r, *order)
+
+
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    """`(u, s, vh)` as from `numpy.linalg.svd`, or without `compute_uv` just `s`."""
+    if lapack_driver != "gesdd":
+        raise NotImplementedError(f"svd has only the driver 'gesdd', not {lapack_driver!r}.")
+    result = linalg.svd(a, full_matrices, compute_uv)
+    return tuple(result) if compute_uv else result
+
+
+def eigh(
+    a: Any,
+    b: Any = None,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    turbo: bool = True,
+    eigvals: None = None,
+    type: int = 1,
+    check_finite: bool = True,
+) -> Any:
+    """Ascending eigenvalues `w` and eigenvectors `v` with `a @ v == b @ v * w`.
+
+    `b` is positive definite, and by default the identity. Each matrix is first averaged with its
+    conjugate transpose, so both of its triangles count, whatever `lower` says.
+    """
+    if eigvals is not None or type != 1:
+        raise NotImplementedError("eigh supports only `eigvals=None` and `type=1`.")
+    if b is None:
+        return linalg.eigvalsh(a) if eigvals_only else tuple(linalg.eigh(a))
+    a, b = matrices("eigh", a, b)
+    factor = linalg.cholesky(b)
+    half = triangular_solve(factor, in_lower_triangle(a, lower, symmetrize=True), lower=True)
+    whitened = triangular_solve(factor, la.adjoint(half), lower=True)
+    if eigvals_only:
+        return linalg.eigvalsh(whitened)
+    values, vectors = linalg.eigh(whitened)
+    return values, triangular_solve(la.adjoint(factor), vectors, lower=False)
+
+
+def eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    *,
+    eigvals_only: bool = False,
+    select: str = "a",
+    select_range: tuple[int, int] | None = None,
+) -> Any:
+    """`eigh` of the symmetric matrix with diagonal `d`, and `e` beside it, as a dense matrix.
+
+    `select="i"` keeps the eigenvalues whose positions lie in `select_range`, ends included.
+    """
+    d, e = jnp.asarray(d), jnp.asarray(e)
+    if d.ndim != 1 or e.shape != (len(d) - 1,):
+        raise ValueError(f"d and e need shapes (n,) and (n - 1,), not {d.shape} and {e.shape}.")
+    if select != ("a" if select_range is None else "i"):
+        raise NotImplementedError("select must be 'a', or 'i' with a select_range.")
+    first, last = select_range or (0, len(d) - 1)
+    if not 0 <= first <= last < len(d):
+        raise ValueError(f"select_range={select_range} lies outside the {len(d)} eigenvalues.")
+    dense = matrix("eigh_tridiagonal", jnp.diag(d) + jnp.diag(e, -1))
+    results = [x[..., first : last + 1] for x in linalg_spectral.eigh(dense, not eigvals_only)]
+    return results[0] if eigvals_only else tuple(results)
+
+
+def schur(a: Any, output: str = "real") -> tuple[Array, Array]:
+    """`(t, z)` with `z @ t @ z.conj().mT == a`, for a unitary `z` and an upper triangular `t`.
+
+    A real `t` has a 2 x 2 block for each pair of complex eigenvalues. There is no derivative.
+    """
+    if output not in ("real", "complex"):
+        raise ValueError(f"schur's output must be 'real' or 'complex', not {output!r}.")
+    a = matrix("schur", a)
+    dtype = promotion.complex_dtype(a.dtype) if output == "complex" else a.dtype
+    t, z = linalg_spectral.similarity(ew.convert(a, dtype), "schur")
+    return t, z
+
+
+def hessenberg(
+    a: Any, *, calc_q: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Any:
+    """`h`, zero below its first subdiagonal, or `(h, q)` with `q @ h @ q.conj().mT == a`.
+
+    There is no derivative.
+    """
+    h, q = linalg_spectral.similarity(matrix("hessenberg", a), "hessenberg")
+    return (h, q) if calc_q else h
+
+
+def polar(a: Any, side: str = "right", *, method: str = "svd") -> tuple[Array, Array]:
+    """The isometry `u` and semidefinite `p` with `u @ p == a`, or on the "left", `p @ u == a`."""
+    if side not in ("right", "left"):
+        raise ValueError(f"polar's side must be 'right' or 'left', not {side!r}.")
+    if method != "svd":
+        raise NotImplementedError(f"polar has only the method 'svd', not {method!r}.")
+    values, u, vh = linalg_spectral.svd(matrix("polar", a, square=False))
+    basis = la.adjoint(vh) if side == "right" else u
+    return la.product(u, vh), la.product(la.scaled(basis, la.as_row(values)), la.adjoint(basis))
