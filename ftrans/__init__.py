@@ -6,6 +6,7 @@ from ftrans import config, errors, flatten_util, tree, tree_util
 from ftrans import nn
 from ftrans import debug, test_util, testing
 from ftrans import ops
+from ftrans import scipy
 from ftrans.array import Array
 from ftrans.debug.callbacks import pure_callback
 from ftrans.config import (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from numpy import euler_gamma, newaxis
 
-from ftrans.numpy import dispatch, methods, shape_methods, ufunc_methods
+from ftrans.numpy import dispatch, fft, linalg, methods, shape_methods, ufunc_methods
 from ftrans.numpy.arithmetic import *
 from ftrans.numpy.calculus import *
 from ftrans.numpy.conversion import *
@@ -25,6 +25,7 @@ from ftrans.numpy.logic import *
 from ftrans.numpy.matrices import *
 from ftrans.numpy.nan_reductions import *
 from ftrans.numpy.padding import *
+from ftrans.numpy.polynomials import *
 from ftrans.numpy.products import *
 from ftrans.numpy.quantiles import *
 from ftrans.numpy.reductions import *
@@ -40,4 +41,5 @@ from ftrans.numpy.taking import *
 if not TYPE_CHECKING:
     __all__ = sorted(name for name, value in globals().items() if callable(value))
     __all__ += ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]
+    __all__ += ["fft", "linalg"]
     __all__ += ["c_", "index_exp", "mgrid", "ogrid", "r_", "s_"]
