@@ -7,7 +7,10 @@ from ftrans import nn
 from ftrans import debug, test_util, testing
 from ftrans import ops
 from ftrans import scipy
+from ftrans import scipy
+from ftrans import optim, random
 from ftrans.array import Array
+from ftrans.serialization import load, save
 from ftrans.debug.callbacks import pure_callback
 from ftrans.config import (
     check_bounds,

@@ -221,9 +221,9 @@ def tree_transpose(
         inner_treedef = tree_structure(_subtrees_at_leaves(outer_treedef, pytree_to_transpose)[0])
     width = inner_treedef.num_leaves
     if len(leaves) != outer_treedef.num_leaves * width:
+        expected = pytrees.describe(outer_treedef.compose(inner_treedef))
         raise TypeError(
-            f"transpose expected a tree like {pytrees.describe(outer_treedef.compose(inner_treedef))}"
-            f", but got {pytrees.describe(structure)}."
+            f"transpose expected a tree like {expected}, but got {pytrees.describe(structure)}."
         )
     columns = [outer_treedef.unflatten(leaves[start::width]) for start in range(width)]
     return inner_treedef.unflatten(columns)
@@ -344,7 +344,7 @@ def register_pytree_with_keys(
 
 
 def register_pytree_node_class(cls: Class) -> Class:
-    """Decorate a class that has `tree_flatten(self)` and `tree_unflatten(cls, static, children)`."""
+    """Decorate a class with `tree_flatten(self)` and `tree_unflatten(cls, static, children)`."""
     register_pytree_node(cls, cls.tree_flatten, cls.tree_unflatten)  # type: ignore[attr-defined]
     return cls
 

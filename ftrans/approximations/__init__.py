@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ftrans.approximations import bits, exponentials, logarithms, powers, special, trigonometry
 from ftrans.approximations.bits import float32_to_half, half_to_float32
 from ftrans.approximations.branch import rarely
+from ftrans.approximations.threefry import threefry
 from ftrans.approximations.values import Value, on_arrays
 from ftrans.array import Array
 
@@ -55,3 +56,4 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 APPROXIMATIONS: dict[str, Callable[..., Array]] = {
     name: on_arrays(formula) for name, formula in _FORMULAS.items()
 }
+APPROXIMATIONS["threefry"] = threefry

@@ -1,0 +1,163 @@
+"""What a gradient transformation is, and how its updates reach the parameters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ftrans import numpy as jnp
+from ftrans import promotion, pytrees, tree_util
+from ftrans.array import Array, type_of
+from ftrans.lax.operands import cast
+
+Params: TypeAlias = Any
+Updates: TypeAlias = Any
+OptState: TypeAlias = Any
+Schedule: TypeAlias = Callable[[Any], Any]
+ScalarOrSchedule: TypeAlias = float | Array | Schedule
+
+
+class GradientTransformation(NamedTuple):
+    """Two pure functions: `state = init(params)` and `updates, state = update(grads, state, params)`."""
+
+    init: Callable[..., Any]
+    update: Callable[..., Any]
+
+
+class GradientTransformationExtraArgs(GradientTransformation):
+    """A transformation whose `update` also takes keywords, and ignores those it has no use for."""
+
+
+class EmptyState(NamedTuple):
+    """The state of a transformation that remembers nothing."""
+
+
+def with_extra_args_support(tx: GradientTransformation) -> GradientTransformationExtraArgs:
+    """`tx`, with an `update` that accepts keywords meant for other transformations."""
+    if isinstance(tx, GradientTransformationExtraArgs):
+        return tx
+    if not (hasattr(tx, "init") and hasattr(tx, "update")):
+        advice = " Call it, as in `adam(1e-3)`." if callable(tx) else ""
+        raise TypeError(f"Expected a gradient transformation, but got {tx!r}.{advice}")
+
+    def update(updates: Updates, state: OptState, params: Params = None, **_: Any) -> Any:
+        return tx.update(updates, state, params)
+
+    return GradientTransformationExtraArgs(tx.init, update)
+
+
+def stateless(f: Callable[[Updates, Params], Updates]) -> GradientTransformation:
+    """The transformation that turns `updates` into `f(updates, params)`."""
+
+    def update(updates: Updates, state: OptState, params: Params = None) -> Any:
+        return f(updates, params), state
+
+    return GradientTransformation(lambda params: EmptyState(), update)
+
+
+def stateless_with_tree_map(f: Callable[[Any, Any], Any]) -> GradientTransformation:
+    """The transformation that turns each leaf into `f(update, param)`. `param` may be `None`."""
+
+    def on_trees(updates: Updates, params: Params) -> Updates:
+        if params is None:
+            return map_leaves(lambda update: f(update, None), updates)
+        return map_leaves(f, updates, params)
+
+    return stateless(on_trees)
+
+
+def identity() -> GradientTransformation:
+    """Pass the updates on as they are."""
+    return stateless(lambda updates, params: updates)
+
+
+def set_to_zero() -> GradientTransformation:
+    """Replace the updates by zeros, which freezes the parameters."""
+    return stateless(lambda updates, params: map_leaves(jnp.zeros_like, updates))
+
+
+def apply_updates(params: Params, updates: Updates) -> Params:
+    """`params + updates`, leaf by leaf. Each parameter keeps its dtype."""
+
+    def add(param: Any, update: Any) -> Array:
+        type, total = type_of(param), jnp.add(param, update)
+        if total.shape != type.shape:
+            raise ValueError(
+                f"An update of shape {jnp.shape(update)} would turn a parameter of shape "
+                f"{type.shape} into one of shape {total.shape}."
+            )
+        return cast(total, type.dtype, type.weak)
+
+    return map_leaves(add, params, updates)
+
+
+def incremental_update(new_tensors: Params, old_tensors: Params, step_size: Any) -> Params:
+    """Move the old values the fraction `step_size` of the way to the new ones."""
+    rest = 1.0 - step_size
+    return map_leaves(lambda new, old: step_size * new + rest * old, new_tensors, old_tensors)
+
+
+def periodic_update(
+    new_tensors: Params, old_tensors: Params, steps: Any, update_period: int
+) -> Params:
+    """The new values if `steps` is a multiple of `update_period`, and otherwise the old ones."""
+    due = jnp.mod(steps, update_period) == 0
+    return map_leaves(lambda new, old: jnp.where(due, new, old), new_tensors, old_tensors)
+
+
+def safe_increment(count: Any) -> Array:
+    """`count + 1`, except that the largest value of its dtype stays as it is."""
+    count = jnp.asarray(count)
+    if promotion.is_inexact(count.dtype):
+        return jnp.minimum(count + 1, jnp.finfo(count.dtype).max)
+    return jnp.minimum(count, np.iinfo(count.dtype).max - 1) + 1
+
+
+def zero_count() -> Array:
+    return jnp.zeros((), jnp.int32)
+
+
+def map_leaves(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
+    """`tree.map`, in which a `None` in the first tree stays, whatever the others have there."""
+    return tree_util.tree_map(
+        lambda x, *others: None if x is None else f(x, *others),
+        tree,
+        *rest,
+        is_leaf=pytrees.is_none,
+    )
+
+
+def require_params(name: str, params: Params) -> None:
+    if params is None:
+        raise ValueError(
+            f"{name} needs the current parameters: call `update(updates, state, params)`."
+        )
+
+
+def per_dtype(scalar_in: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Turn `scalar_in(dtype)` into a function of a leaf, which works once for each real dtype.
+
+    This keeps a step's scalars out of the work that is done for each leaf.
+    """
+    scalars: dict[promotion.DType, Any] = {}
+
+    def scalar_for(leaf: Any) -> Any:
+        dtype = promotion.real_dtype(promotion.inexact_dtype(type_of(leaf).dtype))
+        if dtype not in scalars:
+            # Weak, so that a parameter that is a Python float stays one.
+            scalars[dtype] = cast(scalar_in(dtype), dtype, promotion.Weak.PYTHON)
+        return scalars[dtype]
+
+    return scalar_for
+
+
+def scaled(factor: Any, tree: Any) -> Any:
+    """`factor * tree`, in which each leaf keeps its precision."""
+    factor_for = per_dtype(lambda dtype: factor)
+    return map_leaves(lambda x: factor_for(x) * x, tree)
+
+
+def squared_magnitude(x: Any) -> Array:
+    if type_of(x).kind == "c":
+        return jnp.square(jnp.real(x)) + jnp.square(jnp.imag(x))
+    return jnp.multiply(x, x)

@@ -1,0 +1,163 @@
+"""The gamma distribution and those made from it, differentiable in their parameters.
+
+They are drawn by rejection, so they have JAX's distributions but not its samples.
+"""
+
+import math
+from typing import Any
+
+from ftrans import lax, promotion
+from ftrans import numpy as jnp
+from ftrans.array import Array, Shape
+from ftrans.promotion import DType
+from ftrans.random.arguments import read_dtype, read_parameters, read_shape
+from ftrans.random.continuous import exponential, normal
+from ftrans.random.discrete import rademacher
+from ftrans.random.keys import single_key, split
+from ftrans.random.rejection import first_accepted
+from ftrans.scipy import special
+from ftrans.transforms.custom import custom_jvp
+from ftrans.transforms.derivatives import jvp
+from ftrans.transforms.jit import jit
+
+
+@jit
+def _draw(key: Array, a: Array) -> tuple[Array, Array]:
+    """Gamma numbers as `x * exp(boost)`, so that small ones keep their logarithm.
+
+    Marsaglia and Tsang, "A simple method for generating gamma variables" (2000).
+    """
+    small = a < 1
+    centre = jnp.where(small, a + 1, a) - 1 / 3
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        normal_key, test_key = split(key)
+        z = normal(normal_key, a.shape, a.dtype)
+        t = z * lax.rsqrt(9 * centre)
+        # This is 1 - v + log(v) for v = (1 + t)**3, without cancellation when `a` is large.
+        gap = 3 * jnp.log1p(jnp.maximum(t, -1)) - t * (3 + t * (3 + t))
+        accepted = -exponential(test_key, a.shape, a.dtype) < z * z / 2 + centre * gap
+        return centre * (1 + t) ** 3, accepted
+
+    loop_key, boost_key = split(key)
+    limit = jnp.where(a >= 0, a, math.nan)
+    x = first_accepted(loop_key, propose, limit, (a > 0) & (a < math.inf))
+    boosted = small & (a > 0)
+    return x, jnp.where(
+        boosted, -exponential(boost_key, a.shape, a.dtype) / jnp.where(boosted, a, 1), 0
+    )
+
+
+@jit
+def _log_slope(a: Array, log_x: Array) -> Array:
+    """How log(x) moves with `a` while x's quantile stays put (Figurnov et al., 2018)."""
+    dtype = a.dtype
+    a, log_x = a.astype(promotion.float64), log_x.astype(promotion.float64)
+    # Here the distribution function is x**a / gamma(a + 1) to all digits, and x may underflow.
+    tiny = log_x < -40
+    safe_log_x = jnp.where(tiny, 0, log_x)
+    x = jnp.exp(safe_log_x)
+    _, quantile_slope = jvp(lambda a: special.gammainc(a, x), (a,), (jnp.ones_like(a),))
+    density_of_log = jnp.exp(a * safe_log_x - x - special.gammaln(a))
+    slope = jnp.where(tiny, (special.digamma(a + 1) - log_x) / a, -quantile_slope / density_of_log)
+    return slope.astype(dtype)
+
+
+@custom_jvp
+def _gamma_and_log(key: Array, a: Array) -> tuple[Array, Array]:
+    x, boost = _draw(key, a)
+    return x * jnp.exp(boost), jnp.log(x) + boost
+
+
+@_gamma_and_log.defjvp
+def _gamma_and_log_jvp(primals: Any, tangents: Any) -> Any:
+    x, log_x = _gamma_and_log(*primals)
+    log_tangent = _log_slope(primals[1], log_x) * tangents[1]
+    return (x, log_x), (x * log_tangent, log_tangent)
+
+
+def _gamma(key: Array, a: Array, shape: Shape) -> Array:
+    return _gamma_and_log(key, jnp.broadcast_to(a, shape))[0]
+
+
+def _log_gamma(key: Array, a: Array, shape: Shape) -> Array:
+    return _gamma_and_log(key, jnp.broadcast_to(a, shape))[1]
+
+
+def _read(
+    name: str, key: Any, shape: Any, dtype: Any, *parameters: Any
+) -> tuple[Array, Shape, DType, list[Array]]:
+    """The checked arguments, with parameters of at least 32 bits: fewer would bias the test."""
+    dtype = read_dtype(name, dtype)
+    working = dtype if dtype == promotion.float64 else promotion.float32
+    shape, arrays = read_parameters(name, shape, working, *parameters)
+    return single_key(name, key), shape, dtype, arrays
+
+
+def gamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Gamma numbers with shape parameter `a` and scale 1. A negative `a` gives NaN."""
+    key, shape, dtype, (a,) = _read("gamma", key, shape, dtype, a)
+    return _gamma(key, a, shape).astype(dtype)
+
+
+def loggamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """The logarithms of what `gamma` gives, finite even where a small `a` makes that underflow."""
+    key, shape, dtype, (a,) = _read("loggamma", key, shape, dtype, a)
+    return _log_gamma(key, a, shape).astype(dtype)
+
+
+def beta(key: Any, a: Any, b: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Beta numbers, in [0, 1] with mean `a / (a + b)`."""
+    key, shape, dtype, (a, b) = _read("beta", key, shape, dtype, a, b)
+    a_key, b_key = split(key)
+    return lax.logistic(_log_gamma(a_key, a, shape) - _log_gamma(b_key, b, shape)).astype(dtype)
+
+
+def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Probability vectors of shape `(*shape, n)`, for concentrations `alpha` of shape (..., n)."""
+    key, _, dtype, (alpha,) = _read("dirichlet", key, None, dtype, alpha)
+    if not alpha.ndim:
+        raise ValueError("dirichlet needs a vector of concentrations, but got a scalar.")
+    shape = read_shape("dirichlet", shape, alpha.shape[:-1])
+    logs = _log_gamma(key, alpha, (*shape, alpha.shape[-1]))
+    return special.softmax(logs, axis=-1).astype(dtype)
+
+
+def chisquare(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Chi-squared numbers with `df` degrees of freedom."""
+    key, shape, dtype, (df,) = _read("chisquare", key, shape, dtype, df)
+    return (2 * _gamma(key, df / 2, shape)).astype(dtype)
+
+
+def t(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Student's t numbers with `df` degrees of freedom."""
+    key, shape, dtype, (df,) = _read("t", key, shape, dtype, df)
+    normal_key, scale_key = split(key)
+    scale = jnp.sqrt(df / 2) * jnp.exp(-_log_gamma(scale_key, df / 2, shape) / 2)
+    return (normal(normal_key, shape, df.dtype) * scale).astype(dtype)
+
+
+def f(key: Any, dfnum: Any, dfden: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Fisher's F numbers: a ratio of chi-squared numbers, each over its degrees of freedom."""
+    key, shape, dtype, (dfnum, dfden) = _read("f", key, shape, dtype, dfnum, dfden)
+    above, below = split(key)
+    ratio = jnp.exp(_log_gamma(above, dfnum / 2, shape) - _log_gamma(below, dfden / 2, shape))
+    return (ratio * dfden / dfnum).astype(dtype)
+
+
+def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> Array:
+    """Numbers whose density is proportional to `exp(-abs(x) ** p)`."""
+    key, shape, dtype, (p,) = _read("generalized_normal", key, shape, dtype, p)
+    size_key, sign_key = split(key)
+    size = jnp.exp(_log_gamma(size_key, 1 / p, shape) / p)
+    return (rademacher(sign_key, shape, p.dtype) * size).astype(dtype)
+
+
+def ball(key: Any, d: int, p: Any = 2, shape: Any = (), dtype: Any = None) -> Array:
+    """Points of shape `(*shape, d)`, uniform in the unit ball of the `p`-norm."""
+    key, shape, dtype, (p,) = _read("ball", key, shape, dtype, p)
+    direction_key, slack_key = split(key)
+    # Barthe, Guedon, Mendelson and Naor (2005).
+    point = generalized_normal(direction_key, p[..., None], (*shape, d), p.dtype)
+    total = jnp.sum(jnp.abs(point) ** p[..., None], -1) + exponential(slack_key, shape, p.dtype)
+    return (point / (total ** (1 / p))[..., None]).astype(dtype)
