@@ -152,6 +152,9 @@ def remainder(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     left_over = ew.rem(x, y)
     if x.type.kind == "u":
         return left_over
+    if x.type.kind == "f":
+        # These leave every value as it is, except that a zero gets the sign of `y`.
+        left_over = ew.select(ew.lt(y, 0), ew.neg(ew.sub(0, left_over)), ew.add(left_over, 0))
     return ew.select(_rounds_the_other_way(left_over, y), ew.add(left_over, y), left_over)
 
 

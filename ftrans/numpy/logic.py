@@ -8,6 +8,7 @@ from ftrans.lax.operands import cast, promote, promote_pair, settle
 from ftrans.numpy.arithmetic import absolute, add, imag, multiply
 from ftrans.numpy.conversion import asarray
 from ftrans.numpy.floats import isfinite, isnan
+from ftrans.numpy.searching import nonzero
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import broadcast_shapes
 from ftrans.primitives.reductions import reduce_min
@@ -174,6 +175,8 @@ def where(
     Both sides are computed. If the side that is not chosen has a NaN or infinite derivative, the
     gradient is NaN: give that side a harmless input too, with a second `where`.
     """
+    if x is None and y is None:
+        return nonzero(condition, size=size, fill_value=fill_value)
     if x is None or y is None:
         raise ValueError("where needs both x and y, or neither.")
     if size is not None or fill_value is not None:

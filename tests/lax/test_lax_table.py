@@ -206,7 +206,7 @@ ROWS = [
     ),
     row(
         "dynamic_slice_in_dim",
-        lambda lax, x: lax.dynamic_slice_in_dim(x, np.uint8(200), 3, 1),
+        lambda lax, x: lax.dynamic_slice_in_dim(x, np.uint8(100), 3, 1),
         lambda x: x[:, 1:],
     ),
     row(

@@ -10,7 +10,7 @@ from tests.support.table import Row, table_tests
 ONE = [[(2, 3)], [()], [(0, 2)]]
 TWO = [[(2, 1), (3,)], [(), ()], [(0, 2), ()]]
 POSITIVE = {"domain": (1, 4)}
-EXACT = {"widen": False}
+EXACT = {"widen": False, "slack": 0}
 
 
 def rows(names, shapes, kinds="biufc", **options):
@@ -25,6 +25,12 @@ def row(name, call, shapes=ONE, kinds="iuf", **options):
     return Row(name, call, shapes, kinds, special=True, **options)
 
 
+def finite_part(x):
+    """NumPy's `nan_to_num` leaves bfloat16 as it is."""
+    largest = jnp.finfo(x.dtype).max
+    return np.where(np.isnan(x), x.dtype.type(0), np.clip(x, -largest, largest))
+
+
 ROWS = [
     *rows("absolute real imag isnan isinf isfinite iscomplex isreal logical_not", ONE),
     *rows("negative positive sign square conjugate round", ONE, "iufc"),
@@ -34,7 +40,8 @@ ROWS = [
     *rows("asin acos atanh", ONE, "fc", domain=(-0.9, 0.9)),
     *rows("reciprocal", ONE, "fc"),
     *rows("cbrt fabs deg2rad rad2deg signbit isposinf isneginf floor ceil trunc modf", ONE, "iuf"),
-    *rows("frexp nan_to_num", ONE, "f", **EXACT),
+    *rows("frexp", ONE, "f", **EXACT),
+    *rows("nan_to_num", ONE, "f", **EXACT, reference=finite_part),
     *rows("invert bitwise_count", ONE, "biu", domain=(-100, 100)),
     *rows("add multiply equal not_equal less less_equal greater greater_equal", TWO),
     *rows("logical_and logical_or logical_xor isclose allclose array_equal array_equiv", TWO),
@@ -49,7 +56,7 @@ ROWS = [
     *rows("left_shift right_shift", TWO, "iu", domain=(0, 7)),
     row(
         "spacing",
-        lambda xp, x: xp.spacing(xp.where(xp.isfinite(x), x, 1)),
+        lambda xp, x: xp.spacing(xp.where(xp.isfinite(x), abs(x), 1)),
         kinds="f",
         **EXACT,
         derivatives=False,

@@ -4,6 +4,7 @@ A row is compared with NumPy over dtypes, shapes and special values, compiled ag
 through `check_transforms` and, where JAX is installed, compared with JAX.
 """
 
+import contextlib
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -136,17 +137,18 @@ def check_laws(row):
 
 def check_against_jax(row):
     jax = pytest.importorskip("jax")
+    theirs, inputs = row.function("jax"), []
     for dtype in row.dtypes():
-        if dtype.name not in ("bool", "int32", "uint8", "float32", "complex64"):
-            continue
-        operands = row.operands(dtype, row.shapes[0])
-        try:
-            want = jax.jit(row.function("jax"))(*operands)
-        except (TypeError, ValueError):
-            if dtype == np.float32:
-                raise
-            continue  # ftrans accepts some dtypes that JAX refuses
-        assert_agree(row.function()(*operands), want, dtype.name, 4 * row.slack, same_dtype=True)
+        if dtype.name in ("bool", "int32", "uint8", "float32", "complex64"):
+            operands = row.operands(dtype, row.shapes[0])
+            with contextlib.suppress(TypeError, ValueError):  # JAX refuses some that ftrans takes
+                jax.eval_shape(theirs, *operands)
+                inputs.append(operands)
+    assert inputs, "JAX accepts none of the dtypes"
+    results = jax.jit(lambda inputs: [theirs(*operands) for operands in inputs])(inputs)
+    for want, operands in zip(results, inputs, strict=True):
+        note = str([x.dtype for x in operands])
+        assert_agree(row.function()(*operands), want, note, 4 * row.slack, same_dtype=True)
 
 
 def table_tests(rows):

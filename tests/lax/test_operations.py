@@ -1,0 +1,110 @@
+"""What the table leaves out: options, pytrees and bad input."""
+
+import numpy as np
+import pytest
+
+import ftrans
+import ftrans.numpy as jnp
+from ftrans import lax
+
+X, IMAGE, KERNEL = np.ones((3, 4), "f4"), np.ones((1, 2, 5, 5), "f4"), np.ones((4, 2, 3, 3), "f4")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lax.conv(IMAGE, KERNEL[:, :1], (1, 1), "SAME"), r"\(1, 2, 5, 5\).*\(4, 1, 3, 3\)"),
+        (lambda: lax.conv(IMAGE, X, (1, 1), "SAME"), r"\(1, 2, 5, 5\) and \(3, 4\)"),
+        (lambda: lax.conv(IMAGE, KERNEL, (1,), "SAME"), "window_strides"),
+        (lambda: lax.conv(IMAGE, KERNEL, (1, 0), "SAME"), "positive"),
+        (lambda: lax.conv(IMAGE, KERNEL, (1, 1), "FULL"), "padding"),
+        (lambda: lax.conv(IMAGE, KERNEL, (1, 1), (1, 1)), "pairs"),
+        (lambda: lax.conv_general_dilated(IMAGE, KERNEL, (1, 1), "SAME", (2, 2)), "conv_transpose"),
+        (
+            lambda: lax.conv_dimension_numbers(IMAGE.shape, KERNEL.shape, ("NHWC", "HWIO", "NHXC")),
+            "layouts",
+        ),
+        (lambda: lax.dot(X, X), r"\(3, 4\) and \(3, 4\)"),
+        (lambda: lax.dot(X, X.T, precision="best"), "precision"),
+        (lambda: lax.dot_general(X, X, (((0,), (2,)), ((), ()))), "dimension_numbers"),
+        (lambda: lax.slice(X, (0, 0), (4, 4)), "does not fit"),
+        (lambda: lax.dynamic_slice(X, (0,), (1, 1)), "2 start indices"),
+        (lambda: lax.dynamic_slice(X, (0, 1.0), (1, 1)), "integer scalar"),
+        (lambda: lax.dynamic_slice(X, (0, 0), (5, 1)), "does not fit"),
+        (lambda: lax.pad(X, 0.0, [(0, 0, 0), (-3, -2, 0)]), "removes more"),
+        (lambda: lax.broadcast_in_dim(X, (4, 3), (1, 0)), "increasing"),
+        (lambda: lax.reduce_window(X, 0.0, lax.add, (2,)), "window_dimensions"),
+        (lambda: lax.reduce(X, 0.0, lambda a, b: jnp.stack([a, b]), (0,)), "scalars"),
+        (lambda: lax.bitcast_convert_type(X, "float64"), "extent 2"),
+        (lambda: lax.select(X, X, X), "select"),
+    ],
+)
+def test_bad_input_is_explained(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_precision_falls_back_on_the_setting():
+    def recorded(precision):
+        return "highest" in str(ftrans.make_ir(lambda x: lax.dot(x, x.T, precision))(X))
+
+    assert recorded("float32") and recorded((lax.Precision.HIGH, lax.Precision.HIGHEST))
+    assert not recorded(None)
+    with ftrans.default_matmul_precision("highest"):
+        assert recorded(None) and not recorded(lax.Precision.DEFAULT)
+
+
+def test_preferred_element_type_widens_before_summing():
+    x = np.full(4, 100, "int8")
+    assert lax.dot(x, x, preferred_element_type=jnp.int32) == 40_000
+
+
+def test_mixed_widths_are_promoted():
+    assert lax.dynamic_update_slice(jnp.asarray(X), jnp.ones((1, 1), "f8"), (0, 0)).dtype == "f8"
+    assert lax.conv(IMAGE.astype("f2"), KERNEL, (1, 1), "SAME").dtype == "f4"
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID", [(1, 2), (0, 1)]])
+def test_conv_transpose_is_the_adjoint_of_the_convolution(padding):
+    rng, layout = np.random.default_rng(0), ("NHWC", "HWIO", "NHWC")
+    shape = (2, 6, 8, 2) if padding != "VALID" else (2, 5, 7, 2)
+    x, w = rng.normal(size=shape), rng.normal(size=(3, 3, 2, 4))
+    y, pull = ftrans.vjp(
+        lambda x: lax.conv_general_dilated(x, w, (2, 2), padding, None, None, layout), x
+    )
+    got = lax.conv_transpose(
+        y, w, (2, 2), padding, transpose_kernel=True, use_consistent_padding=True
+    )
+    np.testing.assert_allclose(got, pull(y)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("maximum", [lax.max, jnp.maximum, lambda a, b: np.maximum(b, a)])
+def test_the_gradient_of_max_pooling_goes_to_the_first_maximum(maximum):
+    def pooled(x):
+        return lax.reduce_window(x, -jnp.inf, maximum, (2,), (2,)).sum()
+
+    assert ftrans.grad(pooled)(jnp.array([1.0, 1, 0, 2])).tolist() == [1, 0, 0, 1]
+
+
+def test_reducing_a_pair_of_arrays_with_a_function_of_scalars():
+    def larger(left, right):
+        return lax.cond(left[0] >= right[0], lambda: left, lambda: right)
+
+    x = jnp.array([3.0, 5, 5, 1, 2])
+    values, places = lax.reduce_window((x, jnp.arange(5)), (-jnp.inf, -1), larger, (3,))
+    assert (values.tolist(), places.tolist()) == ([5, 5, 5], [1, 1, 2])
+
+
+def test_stop_gradient_takes_a_pytree():
+    def loss(x):
+        held = lax.stop_gradient({"x": x, "count": 2, "name": "w"})
+        assert (held["count"], held["name"]) == (2, "w")
+        return held["x"] * x
+
+    assert ftrans.grad(loss)(3.0) == 3
+
+
+def test_mapped_start_indices_wrap_and_clamp():
+    take = ftrans.vmap(lambda i: lax.dynamic_slice_in_dim(jnp.arange(300), i, 2)[0])
+    assert take(np.int8([-128, -1, 5])).tolist() == [172, 298, 5]
+    assert take(np.uint64([2**63, 7])).tolist() == [298, 7]

@@ -1,0 +1,67 @@
+"""The names that JAX programs use all exist, and the namespaces hold nothing private."""
+
+import ast
+import inspect
+import pkgutil
+import re
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+
+import ftrans
+from ftrans.array_methods import ArrayMethods
+
+SECTIONS = re.findall(
+    r"\[(.+)\]\n([^[]+)", (Path(__file__).parent / "public_names.txt").read_text()
+)
+
+
+def owner_named(path):
+    if path.startswith("ftrans.Array"):
+        array = ftrans.numpy.ones((2, 2))
+        return array.at[0] if path.endswith(".at") else array
+    return pkgutil.resolve_name(path)
+
+
+def has(owner, name):
+    try:
+        attrgetter(name)(owner)
+    except AttributeError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(("path", "names"), SECTIONS, ids=[path for path, _ in SECTIONS])
+def test_every_name_exists(path, names):
+    owner = owner_named(path)
+    assert [name for name in names.split() if not has(owner, name)] == []
+
+
+@pytest.mark.parametrize("module", [ftrans.numpy, ftrans.lax, ftrans.dtypes])
+def test_exports_are_documented_and_include_no_helpers(module):
+    values = {name: getattr(module, name) for name in module.__all__}
+    assert [name for name, value in values.items() if callable(value) and not value.__doc__] == []
+    assert {name for name, value in values.items() if inspect.ismodule(value)} <= {"fft", "linalg"}
+    assert not {"promote", "cast", "as_array", "Array", "Any"} & set(values)
+
+
+def test_the_stub_declares_exactly_the_installed_methods():
+    stub = ast.parse((Path(ftrans.__file__).parent / "array_methods.pyi").read_text())
+    declared = {node.name: node for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)}
+    installed = {
+        name: member
+        for name, member in vars(ArrayMethods).items()
+        if callable(member) or isinstance(member, property)
+    }
+    assert set(declared) - {"block_until_ready"} == set(installed)
+    for name, member in installed.items():
+        if callable(member) and not name.startswith("_"):
+            real = list(inspect.signature(member).parameters.values())[1:]
+            arguments = declared[name].args
+            positional = [p.name for p in real if p.kind is p.POSITIONAL_OR_KEYWORD]
+            stated = [argument.arg for argument in arguments.args[1:]]
+            assert stated == positional[: len(stated)], name
+            assert {argument.arg for argument in arguments.kwonlyargs} <= {p.name for p in real}, (
+                name
+            )
