@@ -15,9 +15,9 @@ dag = nn.DAG(
     nodes={
         "a": nn.Linear(50, 10),
         "b": nn.relu,
-        "c": nn.Linear(10, 15),
         "side": nn.Linear(10, 15),
         "gate": nn.relu,
+        "c": nn.Linear(10, 15),
         "negate": operator.neg,
         "d": operator.mul,
         "e": operator.add,
@@ -48,12 +48,14 @@ def draw(dag, path):
     axes = figure.subplots()
     axes.set(xlim=(-1, 1), ylim=(-max(depth.values()) - 0.5, 0.5))
     axes.axis("off")
-    for source, target in dag.edges:
-        arrow = {"arrowstyle": "->", "shrinkA": 18, "shrinkB": 18}
-        axes.annotate("", places[target], places[source], arrowprops=arrow)
+    boxes = {}
     for name, node in dag.nodes:
         label = f"{name}\n{getattr(node, '__name__', type(node).__name__)}"
-        axes.text(*places[name], label, ha="center", va="center", bbox={"facecolor": "white"})
+        text = axes.text(*places[name], label, ha="center", va="center", bbox={"fill": False})
+        boxes[name] = text.get_bbox_patch()
+    for source, target in dag.edges:
+        arrow = {"arrowstyle": "->", "patchA": boxes[source], "patchB": boxes[target]}
+        axes.annotate("", places[target], places[source], arrowprops=arrow)
     figure.savefig(path)
 
 
