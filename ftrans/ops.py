@@ -75,7 +75,7 @@ def segment_max(
     unique_indices: bool = False, bucket_size: int | None = None, mode: Any = None,
     out_sharding: None = None,
 ) -> Array:  # fmt: skip
-    """For each segment, the maximum of its rows, or the dtype's lowest value. See `segment_sum`."""
+    """For each segment, the maximum of its rows, or the lowest value. See `segment_sum`."""
     reject("segment_max", out_sharding=out_sharding)
     return _reduce_segments(reduce_max, data, segment_ids, num_segments, bucket_size, mode)
 
@@ -85,6 +85,6 @@ def segment_min(
     unique_indices: bool = False, bucket_size: int | None = None, mode: Any = None,
     out_sharding: None = None,
 ) -> Array:  # fmt: skip
-    """For each segment, the minimum of its rows, or the dtype's highest value. See `segment_sum`."""
+    """For each segment, the minimum of its rows, or the highest value. See `segment_sum`."""
     reject("segment_min", out_sharding=out_sharding)
     return _reduce_segments(reduce_min, data, segment_ids, num_segments, bucket_size, mode)

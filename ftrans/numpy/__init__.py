@@ -6,7 +6,7 @@ Importing this package also installs the operators and methods of arrays.
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from numpy import euler_gamma, newaxis
+from numpy import euler_gamma, get_printoptions, iterable, newaxis, printoptions, set_printoptions
 
 from ftrans.numpy import dispatch, fft, linalg, methods, shape_methods, ufunc_methods
 from ftrans.numpy.arithmetic import *

@@ -1,13 +1,14 @@
 """Reading `x[index]`, and the `x.at[index]` that updates a copy of `x`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, literal, type_of
-from ftrans.lax.operands import cast, common_type, promote, settle
+from ftrans.lax.control_flow import fori_loop
+from ftrans.lax.operands import cast, promote, settle
 from ftrans.numpy.conversion import asarray
 from ftrans.numpy.selection import CLIP, FILL, Selection, read_mode, select
 from ftrans.numpy.shape_arguments import reject
@@ -172,24 +173,22 @@ def _scatter_indices(selection: Selection, clip: bool) -> tuple[list[Array], int
     return indices, batch
 
 
+# A value of a higher rank may not fit in an array of a lower one. Keys mix with nothing.
+_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "k": 4}
+
+
 def _update_operands(x: Array, values: Any) -> tuple[Array, Array]:
-    """The array and the new values in one dtype: the array's own, unless it is weak."""
+    """The array and the new values in the array's dtype. Only a weak array takes on a wider one."""
     values = asarray(values) if isinstance(values, (list, tuple)) else values
-    given = type_of(values)
-    kinds = "buifc" if "k" not in (given.kind, x.type.kind) else ""
-    if not kinds or (x.type.weak and given.kind == x.type.kind):
-        x, values = promote(x, values)
-        return x, values
-    if (
-        max(kinds.index(given.kind), 2 * (given.kind != "b"))
-        > max(kinds.index(x.type.kind), 2 * (x.type.kind != "b"))
-        and common_type([x.type, given])[0] != x.dtype
-    ):
+    own, given = x.type, type_of(values)
+    if own.weak and not given.weak and own.kind == given.kind:
+        x = cast(x, max(own.dtype, given.dtype, key=lambda dtype: dtype.itemsize))
+    elif _RANKS[given.kind] > _RANKS[own.kind] and given.kind != "k":
         warn_user(
             f"`.at[]` is casting {given.dtype} values to the array's {x.dtype}, which may lose "
             "information. Convert one of them with `.astype`."
         )
-    return x, cast(values, x.dtype, given.weak)
+    return x, cast(values, x.dtype, x.type.weak)
 
 
 class IndexedArray:
@@ -202,7 +201,7 @@ class IndexedArray:
       moves it to the nearest end. With "drop" or "fill", an update skips it and `get` gives
       `fill_value`. With "promise_in_bounds", an update skips it and `get` clips it.
     - `wrap_negative_indices`: if false, a negative position is out of range.
-    - `indices_are_sorted`, `unique_indices`: promises that no result here depends on.
+    - `indices_are_sorted`, `unique_indices`: promises, which no result needs.
     """
 
     __slots__ = ("array", "index")
@@ -274,6 +273,24 @@ class IndexedArray:
         x, exponents, touched = self._combined(values, options)
         # Elsewhere the base is 1, so that a negative element puts no NaN in the derivative.
         return ew.select(touched, ew.select(touched, x, 1) ** exponents, x)
+
+    def apply(self, func: Callable[[Array], Any], **options: Any) -> Array:
+        """The array after `x[index] = func(x[index])`, for an elementwise `func`."""
+        selection, mode = self._select(FILL, **options)
+        x = self.array
+        if not x.size or 0 in selection.shape:
+            return x
+        values = read(x, selection)
+        if not selection.block or options.get("unique_indices"):
+            return write(x, selection, ew.with_type_of(func(values), x.type), "set", mode)
+        # Each copy of a repeated position takes all of that position's steps.
+        nothing = shapes.zeros(x.type.with_dtype(promotion.int32))
+        repeats = read(write(nothing, selection, _position(1), "add", mode), selection)
+
+        def step(number: Array, values: Array) -> Array:
+            return ew.select(number < repeats, ew.with_type_of(func(values), x.type), values)
+
+        return write(x, selection, fori_loop(0, repeats.max(), step, values), "set", mode)
 
     def min(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] = minimum(x[index], values)`."""

@@ -143,11 +143,15 @@ def setdiff1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: int | None = None,
     fill_value: Any = None,
 ) -> Array:  # fmt: skip
-    """The distinct elements of `ar1` that are not in `ar2`; unsorted if `assume_unique`."""
+    """The distinct elements of `ar1` that are not in `ar2`; unsorted if `assume_unique`.
+
+    The padding is 0 by default.
+    """
     x, starts = flat(ar1), True
     if not assume_unique:
         _, x, starts = _runs(x)
-    return _kept("setdiff1d", x, isin(x, ar2, invert=True) & starts, size, fill_value)
+    keep = isin(x, ar2, invert=True) & starts
+    return _kept("setdiff1d", x, keep, size, 0 if fill_value is None else fill_value)
 
 
 def setxor1d(

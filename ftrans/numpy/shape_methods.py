@@ -53,6 +53,11 @@ def _transpose(x: Array, *axes: Any) -> Array:
     return reshaping.transpose(x, axes[0] if len(axes) == 1 else axes or None)
 
 
+def _compress(x: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
+    """The slices along `axis` for which `condition` holds."""
+    return searching.compress(condition, x, axis, **options)
+
+
 _MEMBERS: dict[str, Any] = {
     "__getitem__": indexing.getitem,
     "__setitem__": _setitem,
@@ -63,6 +68,7 @@ _MEMBERS: dict[str, Any] = {
     "at": property(indexing.Indexer, doc="Updates by index: `x.at[index].set(y)` and its kin."),
     "T": property(reshaping.transpose, doc="The array with its axes reversed."),
     "mT": property(reshaping.matrix_transpose, doc="The array with its last two axes exchanged."),
+    "compress": _compress,
     "flatten": reshaping.ravel,
     "reshape": _reshape,
     "transpose": _transpose,
@@ -73,7 +79,7 @@ _FUNCTIONS = {
     products: "dot",
     reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     reshaping: "ravel squeeze swapaxes",
-    searching: "choose compress nonzero",
+    searching: "choose nonzero",
     sorting: "argpartition argsort searchsorted sort",
     taking: "take",
 }

@@ -188,13 +188,11 @@ def histogramdd(
             raise ValueError(f"Weights of shape {weights.shape} do not fit {count} points.")
     edges = [histogram_bin_edges(*each) for each in zip(points.T, bins, ranges, strict=True)]
     index = tuple(map(_bin_numbers, points.T, edges))
-    # Counting in floats would stall: at 2048 in float16, and at 2**24 in float32.
-    amounts = cast(1, promotion.int32) if weights is None else weights
+    amounts = cast(1, index_dtype()) if weights is None else weights
     counts = zeros([len(each) - 1 for each in edges], amounts.dtype)
     counts = counts.at[index].add(amounts, mode="drop", wrap_negative_indices=False)
-    counts = cast(counts, points.dtype)
     if density:
-        counts = counts / counts.sum()
+        counts = cast(counts / counts.sum(), points.dtype)
         for widths in meshgrid(*(e[1:] - e[:-1] for e in edges), sparse=True, indexing="ij"):
             counts = counts / widths
     return counts, edges
@@ -212,7 +210,7 @@ def histogram(
         raise ValueError(f"Weights of shape {weights.shape} do not fit shape {as_array(a).shape}.")
     weights = None if weights is None else flat(weights)
     counts, (edges,) = histogramdd(flat(a)[:, None], [bins], [range], weights, density)
-    return counts, edges
+    return (cast(counts, edges.dtype) if weights is None else counts), edges
 
 
 def histogram2d(
