@@ -62,6 +62,7 @@ def test_the_stub_declares_exactly_the_installed_methods():
             positional = [p.name for p in real if p.kind is p.POSITIONAL_OR_KEYWORD]
             stated = [argument.arg for argument in arguments.args[1:]]
             assert stated == positional[: len(stated)], name
-            assert {argument.arg for argument in arguments.kwonlyargs} <= {p.name for p in real}, (
-                name
-            )
+            takes_any = any(p.kind is p.VAR_KEYWORD for p in real)
+            assert takes_any or {argument.arg for argument in arguments.kwonlyargs} <= {
+                p.name for p in real
+            }, name

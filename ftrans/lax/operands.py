@@ -3,10 +3,13 @@
 import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from math import copysign
 from typing import Any
 
+import numpy as np
+
 from ftrans import promotion
-from ftrans.array import Array, ArrayType, Literal, Shape, as_array, literal, type_of
+from ftrans.array import Array, ArrayType, Literal, Shape, as_array, from_host, literal, type_of
 from ftrans.errors import ConcretizationTypeError
 from ftrans.primitives.elementwise import convert
 from ftrans.promotion import DType, Weak
@@ -68,22 +71,39 @@ def promote(*operands: Any, inexact: bool = False) -> list[Array]:
     ]
 
 
+def _number_beside(number: Any, own: ArrayType, inexact: bool) -> Array | None:
+    """A Python int or float as a literal, in the common cases where it takes the dtype `own`."""
+    if own.weak and active.settings.enable_x64:
+        return None
+    if own.kind == "f":
+        # `literal` caches the integer 0, but not 0.0, which as a key is equal to -0.0.
+        return literal(number if number or copysign(1, number) < 0 else 0, own.dtype)
+    if own.kind == "i" and type(number) is int and -128 <= number < 128 and not inexact:
+        return literal(number, own.dtype)
+    return None
+
+
 def promote_pair(x: Any, y: Any, inexact: bool = False) -> Sequence[Array]:
     """`promote` for two operands, with short paths for equal dtypes and for Python numbers."""
     if isinstance(x, Array):
         own = x.type
-        if own.kind == "f" and not own.weak:
-            if isinstance(y, Array):
-                if y.type.dtype is own.dtype:
-                    return x, y
-            elif type(y) is float or type(y) is int:
-                return x, literal(y, own.dtype)
-        elif not inexact and isinstance(y, Array) and y.type is own:
-            return x, y
-    elif (type(x) is float or type(x) is int) and isinstance(y, Array):
-        own = y.type
-        if own.kind == "f" and not own.weak:
-            return literal(x, own.dtype), y
+        if isinstance(y, Array):
+            same = y.type is own or (y.type.dtype is own.dtype and not own.weak)
+            if same and (own.kind == "f" or not inexact):
+                return x, y
+        elif type(y) is float or type(y) is int:
+            number = _number_beside(y, own, inexact)
+            if number is not None:
+                return x, number
+        elif type(y) is np.ndarray and y.dtype is own.dtype:
+            return promote_pair(x, from_host(y.copy()), inexact)
+    elif isinstance(y, Array):
+        if type(x) is float or type(x) is int:
+            number = _number_beside(x, y.type, inexact)
+            if number is not None:
+                return number, y
+        elif type(x) is np.ndarray and x.dtype is y.type.dtype:
+            return promote_pair(from_host(x.copy()), y, inexact)
     return promote(x, y, inexact=inexact)
 
 

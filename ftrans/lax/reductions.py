@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ftrans import promotion, tree
 from ftrans.array import Array, Concrete, as_array, literal
 from ftrans.lax.elementary import log_of_sum
@@ -26,8 +28,10 @@ __all__ = [
     "cumprod",
     "cumsum",
     "reduce",
+    "reduce_and",
     "reduce_max",
     "reduce_min",
+    "reduce_or",
     "reduce_prod",
     "reduce_sum",
     "reduce_window",
@@ -57,6 +61,17 @@ def reduce_max(operand: ArrayLike, axes: Sequence[int]) -> Array:
 def reduce_min(operand: ArrayLike, axes: Sequence[int]) -> Array:
     """The smallest element over `axes`."""
     return _over_axes(reductions.reduce_min, operand, axes)
+
+
+def reduce_and(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """The logical or bitwise and over `axes`."""
+    x = as_array(operand)
+    return reduce(x, np.invert(x.dtype.type(0)), ew.bit_and, axes)
+
+
+def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """The logical or bitwise or over `axes`."""
+    return reduce(operand, False, ew.bit_or, axes)
 
 
 def _position(reduction: Reduction, operand: ArrayLike, axis: int, dtype: DTypeLike) -> Array:
@@ -119,6 +134,7 @@ _REDUCTIONS: dict[Primitive, Reduction] = {
     ew.maximum: reductions.reduce_max,
     ew.minimum: reductions.reduce_min,
 }
+_ON_BOOLEANS: dict[Primitive, Primitive] = {ew.bit_or: ew.maximum, ew.bit_and: ew.minimum}
 _POOLS = _REDUCTIONS | {ew.maximum: reductions.pool_max, ew.minimum: reductions.pool_min}
 
 
@@ -155,9 +171,10 @@ class _Fold:
             return None
         (equation,) = program.equations
         takes_both = set(map(id, equation.operands)) == set(map(id, program.inputs))
-        return (
-            equation.primitive if takes_both and program.outputs[0] is equation.results[0] else None
-        )
+        if not takes_both or program.outputs[0] is not equation.results[0]:
+            return None
+        on_booleans = _ON_BOOLEANS if self.initial[0].type.kind == "b" else {}
+        return on_booleans.get(equation.primitive, equation.primitive)
 
     def with_initial(self, result: Array, reduction: Reduction) -> Any:
         (initial,) = self.initial

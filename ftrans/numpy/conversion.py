@@ -1,6 +1,6 @@
 """Making arrays of other things: numbers, nested lists, NumPy arrays and other libraries' data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ftrans.promotion import DType, Weak
 from ftrans.source import warn_user
 from ftrans.typing import ArrayLike, DTypeLike
 
-__all__ = ["array", "asarray", "astype", "copy", "frombuffer", "load", "save"]
+__all__ = ["array", "asarray", "astype", "copy", "frombuffer", "fromiter", "load", "save", "savez"]
 
 _SEQUENCES = (list, tuple, range)
 
@@ -159,6 +159,11 @@ def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: i
     return as_array(np.frombuffer(buffer, np.dtype(dtype), count, offset))
 
 
+def fromiter(iterable: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Array:
+    """A vector of the first `count` numbers of an iterable, or of all of them."""
+    return from_host(np.fromiter(iterable, promotion.as_dtype(dtype), count))
+
+
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.load`, with a single array returned as an ftrans array."""
     loaded = np.load(file, *args, **kwargs)
@@ -171,3 +176,8 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
 def save(file: Any, arr: ArrayLike) -> None:
     """Write an array to a file in NumPy's `.npy` format."""
     np.save(file, np.asarray(arr))
+
+
+def savez(file: Any, *args: ArrayLike, **kwds: Any) -> None:
+    """Write several arrays to a file in NumPy's `.npz` format."""
+    np.savez(file, *args, **kwds)

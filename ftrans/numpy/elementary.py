@@ -110,7 +110,8 @@ def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow. Where both are `-inf` the derivative is zero."""
-    total = log_of_sum(*promote_pair(x1, x2, True))
+    x, y = promote_pair(x1, x2, True)
+    total = log_of_sum(x, y)
     if total.type.kind != "c":
         return total
     phase = ew.imag(total)

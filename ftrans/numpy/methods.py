@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ftrans import promotion
-from ftrans.array import Array, Concrete
+from ftrans.array import Array, Concrete, literal
 from ftrans.array_methods import ArrayMethods
 from ftrans.device import Device
 from ftrans.lax.conversion import bitcast_convert_type
@@ -14,6 +14,8 @@ from ftrans.lax.operands import cast, settle
 from ftrans.numpy import arithmetic, conversion, floats, logic
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
+from ftrans.settings import active
+from ftrans.trace import Evaluator, Primitive, context
 from ftrans.typing import DTypeLike
 
 Binary = Callable[[Any, Any], Any]
@@ -35,6 +37,30 @@ def _refuse(symbol: str, other: Any) -> Any:
 def _operator(symbol: str, function: Binary) -> Binary:
     def method(self: Array, other: Any) -> Any:
         return function(self, other) if isinstance(other, _OPERANDS) else _refuse(symbol, other)
+
+    return method
+
+
+def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binary:
+    """Most of a small eager program is `+`, `-`, `*` and `/` on floats, where the result's type is
+    the left operand's. Going straight to NumPy halves their cost."""
+
+    def method(self: Array, other: Any) -> Any:
+        own = self.type
+        if own.kind != "f" or own.weak:
+            return general(self, other)
+        if type(other) is float and other:
+            other = literal(other, own.dtype)
+        elif not (isinstance(other, Array) and other.type is own):
+            return general(self, other)
+        interpreter = context.interpreter
+        if own.ndim and type(interpreter) is Evaluator and not active.settings.debug_nans:
+            try:
+                buffers = self.buffer, other.buffer  # type: ignore[attr-defined]
+            except AttributeError:  # deleted, escaped or on another device
+                return general(self, other)
+            return Concrete(interpreter.quietly(ufunc, *buffers), own)
+        return interpreter.apply(primitive, (self, other), {})
 
     return method
 
@@ -168,5 +194,14 @@ _ATTRIBUTES: dict[str, Any] = {
     "nbytes": property(lambda self: self.type.nbytes, doc="The bytes in all the elements."),
 }
 
+_SHORT_PATHS = {
+    "__add__": (ew.add, np.add),
+    "__sub__": (ew.sub, np.subtract),
+    "__mul__": (ew.mul, np.multiply),
+    "__truediv__": (ew.div, np.divide),
+}
+
+for _name, (_primitive, _ufunc) in _SHORT_PATHS.items():
+    _ATTRIBUTES[_name] = _with_short_path(_primitive, _ufunc, _ATTRIBUTES[_name])
 for _name, _attribute in _ATTRIBUTES.items():
     setattr(ArrayMethods, _name, _attribute)

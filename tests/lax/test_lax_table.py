@@ -281,6 +281,18 @@ ROWS = [
         }.items()
     ),
     row(
+        "reduce_and",
+        lambda lax, x: lax.reduce_and(x, (1,)),
+        lambda x: np.bitwise_and.reduce(x, 1),
+        kinds="bi",
+    ),
+    row(
+        "reduce_or",
+        lambda lax, x: lax.reduce_or(x, (1,)),
+        lambda x: np.bitwise_or.reduce(x, 1),
+        kinds="bi",
+    ),
+    row(
         "reduce",
         lambda lax, x: lax.reduce(x, np.array(1, x.dtype), lax.max, (1,)),
         lambda x: x.max(1, initial=1),

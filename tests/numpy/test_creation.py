@@ -50,6 +50,7 @@ def same(got, want, dtype):
         (lambda xp: xp.array([xp.ones(2, "float32"), [0.1, 2]]), "float32"),
         (lambda xp: xp.array(np.array([1, 2.5], object), "float32"), "float32"),
         (lambda xp: xp.asarray(memoryview(b"ab")), "uint8"),
+        (lambda xp: xp.fromiter(iter(range(3)), "int8"), "int8"),
         (lambda xp: xp.frombuffer(b"abcd", "int16"), "int16"),
     ],
 )
@@ -147,3 +148,17 @@ def test_a_copy_keeps_its_type_and_outlives_the_original(duplicate):
 def test_save_and_load(tmp_path):
     jnp.save(tmp_path / "x.npy", jnp.arange(3, dtype=jnp.bfloat16))
     same(jnp.load(tmp_path / "x.npy"), [0, 1, 2], "bfloat16")
+    jnp.savez(tmp_path / "many.npz", x=jnp.arange(2))
+    with jnp.load(tmp_path / "many.npz") as archive:
+        assert archive["x"].tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_short_path_of_arithmetic_keeps_the_general_rules():
+    x = jnp.zeros(2)
+    assert np.isnan(x / x).all() and np.signbit(x * -0.0).all() and not np.signbit(x * 0.0).any()
+    with ftrans.debug_nans(), pytest.raises(FloatingPointError):
+        x / x
+    x.delete()
+    with pytest.raises(RuntimeError, match="deleted"):
+        x * 2.0

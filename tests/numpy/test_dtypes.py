@@ -11,23 +11,8 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans.lax import operands
 
-NAMES = [
-    "bool",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "bfloat16",
-    "float16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-]
+NAMES = [f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)]
+NAMES += ["bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"]
 
 
 def described(x):
@@ -71,6 +56,7 @@ def test_result_types_are_the_same_with_and_without_jit(function, args, expected
 def test_the_short_paths_agree_with_general_promotion():
     values = [jnp.ones(2, name) for name in NAMES]
     values += [jnp.full(2, 1.0), jnp.full(2, 1), jnp.sin(1.0), True, 1, 1.0, 1j, np.float64(1)]
+    values += [np.ones(2, "float32"), np.ones(2, "int32")]
     for x, y, inexact in itertools.product(values, values, (False, True)):
         short, general = (
             operands.promote_pair(x, y, inexact),
