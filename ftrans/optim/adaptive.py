@@ -233,10 +233,7 @@ def scale_by_yogi(
     """Adam's scaling, with a second moment that moves by at most a share of the latest square."""
 
     def init(params: Params) -> ScaleByAdamState:
-        start = initial_accumulator_value
-        return ScaleByAdamState(
-            zero_count(), tree.full_like(params, start), _real_like(params, start)
-        )
+        return _adam_start(params)._replace(nu=_real_like(params, initial_accumulator_value))
 
     def approach(g: Array, v: Array) -> Array:
         square = squared_magnitude(g)

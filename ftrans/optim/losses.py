@@ -11,7 +11,6 @@ from ftrans import numpy as jnp
 from ftrans.array import Array, type_of
 from ftrans.lax.operands import normalize_axes
 from ftrans.optim.base import squared_magnitude
-from ftrans.optim.scaling import root_at_least
 
 __all__ = [
     "cosine_distance",
@@ -81,11 +80,11 @@ def log_cosh(predictions: Any, targets: Any = None) -> Array:
 def cosine_similarity(
     predictions: Any, targets: Any, *, epsilon: Any = 0.0, axis: Any = -1, where: Any = None
 ) -> Array:
-    """The cosine of the angle between vectors along `axis`. Lengths count as at least `epsilon`."""
+    """The cosine between vectors along `axis`. Squared lengths count as at least `epsilon`."""
 
     def unit(x: Any) -> Array:
         square = jnp.sum(squared_magnitude(x), axis, keepdims=True, where=where)
-        return x / root_at_least(square, epsilon)
+        return x / jnp.sqrt(jnp.maximum(square, epsilon))
 
     return jnp.sum(unit(predictions) * unit(targets), axis, where=where)
 

@@ -129,7 +129,7 @@ def ema(decay: Any, debias: bool = True, accumulator_dtype: Any = None) -> Gradi
     )
 
 
-def root_at_least(square: Array, least: Any) -> Array:
+def _root_at_least(square: Array, least: Any) -> Array:
     """`max(sqrt(square), least)`, with a finite derivative at zero."""
     small = square <= least * least
     return jnp.where(small, least, jnp.sqrt(jnp.where(small, 1, square)))
@@ -144,7 +144,7 @@ def _scale_by_params(name: str, factor: Any) -> GradientTransformation:
 
 
 def _norm(x: Array, least: Any) -> Array:
-    return root_at_least(jnp.sum(squared_magnitude(x)), least)
+    return _root_at_least(jnp.sum(squared_magnitude(x)), least)
 
 
 def scale_by_trust_ratio(
@@ -170,5 +170,5 @@ def scale_by_param_block_rms(min_scale: Any = 1e-3) -> GradientTransformation:
     """Multiply each leaf's update by its parameter's root mean square, or by `min_scale`."""
     return _scale_by_params(
         "scale_by_param_block_rms",
-        lambda g, param: root_at_least(jnp.mean(squared_magnitude(param)), min_scale),
+        lambda g, param: _root_at_least(jnp.mean(squared_magnitude(param)), min_scale),
     )

@@ -9,6 +9,7 @@ import numpy as np
 from ftrans import lax, promotion
 from ftrans import numpy as jnp
 from ftrans.array import Array, Shape, literal
+from ftrans.lax.operands import promote
 from ftrans.primitives.elementwise import bit_or, bitcast, convert, shift_right_logical, sub
 from ftrans.promotion import DType
 from ftrans.random.arguments import is_high_precision, read_dtype, read_parameters, read_shape
@@ -192,8 +193,9 @@ def multivariate_normal(
 ) -> Array:
     """Normal vectors, of shape `(*shape, n)`. A singular `cov` needs `method="svd"`."""
     name = "multivariate_normal"
-    key, dtype = single_key(name, key), read_dtype(name, dtype)
-    mean, cov = jnp.asarray(mean), jnp.asarray(cov)
+    key = single_key(name, key)
+    mean, cov = promote(jnp.asarray(mean), jnp.asarray(cov), inexact=True)
+    dtype = read_dtype(name, promotion.default_width(mean.dtype) if dtype is None else dtype)
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ValueError(
             f"{name} needs a mean of shape (..., n) and a covariance of shape (..., n, n), "
@@ -201,7 +203,7 @@ def multivariate_normal(
         )
     shape = read_shape(name, shape, mean.shape[:-1], cov.shape[:-2])
     noise = normal(key, (*shape, mean.shape[-1]), dtype)
-    factor = _covariance_factor(cov.astype(promotion.inexact_dtype(cov.dtype)), method)
+    factor = _covariance_factor(cov, method)
     return mean + jnp.einsum("...ij,...j->...i", factor, noise)
 
 

@@ -160,7 +160,7 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
 
 def _weighted_indices(key: Array, p: Array, draws: int, replace: bool, mode: str | None) -> Array:
     if not replace:
-        return lax.top_k(gumbel(key, p.shape, p.dtype, mode) + jnp.log(p), draws)[1]
+        return lax.top_k(gumbel(key, p.shape, p.dtype, mode) + jnp.log(p), draws)[1].astype(int)
     totals = jnp.cumsum(p)
     return jnp.searchsorted(totals, totals[-1] * (1 - unit_uniform(key, (draws,), p.dtype)))
 

@@ -1,0 +1,226 @@
+import math
+
+import numpy as np
+import pytest
+
+import ftrans
+from ftrans import numpy as jnp
+from ftrans import optim
+from ftrans.testing import check_grads
+
+NAMES = [
+    "sgd",
+    "sign_sgd",
+    "adam",
+    "nadam",
+    "adamw",
+    "nadamw",
+    "amsgrad",
+    "adamax",
+    "adamaxw",
+    "adabelief",
+    "radam",
+    "yogi",
+    "lion",
+    "lamb",
+    "lars",
+    "rmsprop",
+    "adagrad",
+    "adadelta",
+    "adafactor",
+]
+
+
+def updates_for(optimizer, gradients, param=2.0):
+    """The updates for one float64 parameter that is held still."""
+    param = np.array(param)
+    state, found = optimizer.init(param), []
+    for gradient in gradients:
+        update, state = optimizer.update(np.array(gradient, np.float64), state, param)
+        found.append(update.tolist())
+    return found
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "expected"),
+    [
+        (optim.sgd(0.5), [-1.5, 2]),
+        (optim.sgd(1.0, momentum=0.5), [-3, 2.5]),
+        (optim.sgd(1.0, momentum=0.5, nesterov=True), [-4.5, 5.25]),
+        (optim.sgd(lambda step: 1 + step), [-3, 8]),
+        (optim.adam(1.0, 0.5, 0.5, eps=0), [-1, (5 / 3) / math.sqrt(41 / 3)]),
+        (optim.adamw(1.0, 0.5, 0.5, 0, weight_decay=0.5), [-2, (5 / 3) / math.sqrt(41 / 3) - 1]),
+        (optim.adamax(1.0, 0.5, 0.5, eps=0), [-1, (5 / 3) / 4]),
+        (optim.adabelief(1.0, 0.5, 0.5, 0, 0), [-2, (5 / 3) / math.sqrt(4.34375 / 0.75)]),
+        (optim.radam(1.0, 0.5), [-3, 5 / 3]),
+        (optim.adagrad(1.0, 0.0, eps=0), [-1, 4 / 5]),
+        (optim.adadelta(1.0, 0.5, eps=4.5), [-3 / math.sqrt(2), 4 * math.sqrt(6.75 / 14.75)]),
+        (optim.rmsprop(1.0, 0.5, eps=0), [-math.sqrt(2), 4 / math.sqrt(10.25)]),
+        (optim.lion(1.0, 0.9, 0.5, weight_decay=0.5), [-2, -2]),
+        (optim.lamb(1.0), [-2, 2]),
+        (optim.ema(0.5), [3, -5 / 3]),
+        (optim.clip(3.5), [3, -3.5]),
+        (optim.keep_params_nonnegative(), [3, -2]),
+        (optim.MultiSteps(optim.sgd(1.0), 2), [0, 0.5]),
+        (optim.MultiSteps(optim.sgd(1.0), 2, use_grad_mean=False), [0, 1]),
+    ],
+)
+def test_two_steps_worked_by_hand(optimizer, expected):
+    assert updates_for(optimizer, [3, -4]) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_compiled_loop_descends_as_a_plain_one_does(name):
+    optimizer = getattr(optim, name)(optim.cosine_decay_schedule(0.05, 20))
+    params = {"w": jnp.array([[1.0, -2.0], [0.5, 3.0]]), "b": jnp.float32(1.5), "unused": None}
+
+    def loss(params):
+        return optim.tree.norm(params, squared=True)
+
+    def step(carry, _):
+        updates, state = optimizer.update(ftrans.grad(loss)(carry[0]), carry[1], carry[0])
+        return (optim.apply_updates(carry[0], updates), state), None
+
+    plain = start = params, optimizer.init(params)
+    for _ in range(4):
+        plain, _ = step(plain, None)
+    compiled, _ = ftrans.jit(lambda start: ftrans.lax.scan(step, start, length=4))(start)
+    assert loss(plain[0]) < loss(params)
+    for found, expected in zip(*map(ftrans.tree.leaves, (compiled, plain)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_step_keeps_every_dtype(name):
+    params = [jnp.ones(2, jnp.bfloat16), jnp.ones(2), jnp.ones(2, jnp.float64), 1.0]
+    optimizer = optim.chain(optim.clip_by_global_norm(1.0), getattr(optim, name)(lambda step: 0.1))
+    state = optimizer.init(params)
+    updates, after = optimizer.update(params, state, params)
+
+    def dtypes(tree):
+        return [jnp.asarray(x).dtype for x in ftrans.tree.leaves(tree)]
+
+    assert dtypes(after) == dtypes(state) and dtypes(updates)[:3] == dtypes(params)[:3]
+    assert optim.apply_updates(params, updates)[3].weak_type
+
+
+def test_scalars_are_computed_once_for_a_step():
+    optimizer = optim.adam(optim.cosine_decay_schedule(0.1, 100))
+
+    def equations(leaves):
+        params = [jnp.ones(3)] * leaves
+        return len(ftrans.make_jaxpr(optimizer.update)(params, optimizer.init(params)).equations)
+
+    assert equations(11) - equations(1) <= 10 * 13
+
+
+def test_complex_parameters_have_a_real_second_moment():
+    adam, gradient = optim.adam(1.0), jnp.array([3 + 4j])
+    update, state = adam.update(gradient, adam.init(gradient))
+    np.testing.assert_allclose(update, [-0.6 - 0.8j], rtol=1e-4)
+    assert state[0].nu.dtype == np.float32
+
+
+def test_training_is_differentiable_in_its_hyperparameters():
+    def trained(rate, decay):
+        optimizer = optim.chain(optim.clip_by_global_norm(1.0), optim.adam(rate, b1=decay))
+        x = np.array([1.0, -2.0])
+        state = optimizer.init(x)
+        for _ in range(2):
+            updates, state = optimizer.update(x**3, state)
+            x = optim.apply_updates(x, updates)
+        return x
+
+    check_grads(trained, (np.array(0.3), np.array(0.8)), order=1)
+
+
+def test_clipping():
+    clip = optim.clip_by_global_norm(1.0)
+    assert updates_for(clip, [[3, 4], [0.3, 0], [0, 0]]) == [
+        pytest.approx([0.6, 0.8]),
+        [0.3, 0],
+        [0, 0],
+    ]
+    halves = clip.update(jnp.float16([3000, 4000]), clip.init(None))[0]
+    np.testing.assert_allclose(halves, [0.6, 0.8], rtol=2e-3)
+    (total,), count = optim.per_example_global_norm_clip(
+        [jnp.array([[3.0, 4.0], [0.0, 0.0], [0.5, 0.0]])], 1
+    )
+    assert total.tolist() == pytest.approx([1.1, 0.8]) and count == 1
+    assert updates_for(optim.zero_nans(), [[math.nan, math.inf]]) == [[0, math.inf]]
+
+
+def test_adafactor_is_exact_for_a_gradient_of_rank_one():
+    gradient = jnp.outer(jnp.array([1.0, -2.0, 3.0]), jnp.array([4.0, 5.0]))
+    scaling = optim.scale_by_factored_rms(min_dim_size_to_factor=2)
+    update, state = scaling.update(gradient, scaling.init(gradient))
+    np.testing.assert_allclose(update, np.sign(gradient), rtol=1e-6)
+    assert (state.v_row.shape, state.v_col.shape, state.v.shape) == ((2,), (3,), (1,))
+
+
+def test_masks_and_labels_may_be_prefixes_or_functions():
+    params = {"body": [jnp.ones(2), jnp.ones(())], "head": jnp.ones(())}
+
+    def first_update(optimizer):
+        updates = optimizer.update(params, optimizer.init(params), params)[0]
+        return [float(x.mean()) for x in ftrans.tree.leaves(updates)]
+
+    vectors = optim.masked(optim.scale(5), lambda tree: ftrans.tree.map(lambda x: x.ndim > 0, tree))
+    assert first_update(vectors) == [5, 1, 1]
+    assert first_update(optim.freeze({"body": True, "head": False})) == [0, 0, 1]
+    parts = {"slow": optim.scale(2), "fast": optim.trace(0.5, nesterov=True)}
+    split = optim.multi_transform(parts, {"body": "slow", "head": "fast"})
+    assert first_update(split) == [2, 2, 1.5]
+    assert len(ftrans.tree.leaves(split.init(params))) == 1
+    assert first_update(optim.named_chain(("b", optim.scale(3)), ("a", optim.clip(2)))) == [2, 2, 2]
+    with pytest.raises(ValueError, match=r"params\['head'\] has the label 'other'"):
+        optim.partition(parts, {"body": "slow", "head": "other"}).init(params)
+
+
+def test_bad_gradients_are_skipped_and_leave_no_trace():
+    guarded = optim.apply_if_finite(optim.sgd(1.0, momentum=0.5), 2)
+    found = updates_for(guarded, [2, math.nan, math.inf, 2, math.nan, math.nan, math.nan])
+    np.testing.assert_array_equal(found, [-2, 0, 0, -3, 0, 0, math.nan])
+    gathering = optim.MultiSteps(optim.sgd(1.0), 2, should_skip_update_fn=optim.skip_not_finite)
+    assert updates_for(gathering, [2, math.nan, 4, 6, 6]) == [0, 0, -3, 0, -6]
+
+
+def test_injected_hyperparameters_can_be_read_and_changed():
+    optimizer = optim.inject_hyperparams(optim.sgd)(
+        0.5, momentum=optim.linear_schedule(1.0, 0.0, 2)
+    )
+    x, update = jnp.ones(()), ftrans.jit(optimizer.update)
+    first, state = update(x, optimizer.init(x))
+    state.hyperparams["learning_rate"] = 2.0
+    second, state = update(x, state)
+    third, state = update(x, optim.tree.set(state, learning_rate=3.0))
+    assert [first, second, third] == [-0.5, -3, -3]
+    assert optim.tree.get(state, "momentum") == 0
+    with pytest.raises(ValueError, match="static_args"):
+        optim.inject_hyperparams(optim.sgd, "rate")
+
+
+def test_tree_arithmetic():
+    x = {"a": jnp.array([3.0, 0.0]), "b": [jnp.array(-4.0), jnp.zeros(0)]}
+    assert [optim.tree.norm(x, ord) for ord in (None, 1, "inf")] == [5, 7, 4]
+    assert (optim.tree.vdot(x, x), optim.tree.min(x), optim.tree.size(x)) == (25, -4, 3)
+    assert optim.global_norm(optim.tree.add_scale(x, -2, x)) == 5
+    assert optim.tree.norm({}) == optim.tree.norm(optim.tree.zeros_like(x)) == 0
+    assert optim.tree.random_like(ftrans.random.key(0), x)["a"].shape == (2,)
+    assert optim.incremental_update([4.0], [0.0], 0.25) == [1.0]
+    assert [optim.periodic_update(1, 0, step, 2) for step in (3, 4)] == [0, 1]
+    assert optim.safe_increment(jnp.int32(2**31 - 1)) == 2**31 - 1
+    with pytest.raises(KeyError, match="several places"):
+        optim.tree.get(optim.adam(lambda step: 1.0).init(x), "count")
+
+
+def test_misuse_is_explained():
+    x, adamw = jnp.ones(3), optim.adamw(0.1)
+    with pytest.raises(ValueError, match=r"update\(updates, state, params\)"):
+        adamw.update(x, adamw.init(x))
+    with pytest.raises(ValueError, match="order of arguments"):
+        adamw.update(x, x, adamw.init(x))
+    with pytest.raises(TypeError, match="Call it"):
+        optim.chain(optim.adam)
+    with pytest.raises(ValueError, match=r"\(3, 1\)"):
+        optim.apply_updates(x, x[:, None])

@@ -1,0 +1,204 @@
+import collections
+import dataclasses
+import errno
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import ftrans
+from ftrans import numpy as jnp
+from ftrans import optim, promotion, random
+from ftrans.array import type_of
+
+VERSION_1 = Path(__file__).parent / "data" / "checkpoint_version_1.safetensors"
+
+
+@ftrans.tree_util.register_dataclass
+@dataclasses.dataclass
+class Model:
+    weight: object
+    bias: object
+    name: str = dataclasses.field(default="model", metadata={"static": True})
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "checkpoint.safetensors"
+
+
+def assert_identical(found, expected):
+    assert ftrans.tree.structure(found) == ftrans.tree.structure(expected)
+    for x, y in zip(ftrans.tree.leaves(found), ftrans.tree.leaves(expected), strict=True):
+        if isinstance(y, (ftrans.Array, np.ndarray)):
+            assert x.type is type_of(y)
+            assert np.asarray(x).tobytes() == np.asarray(y).tobytes()
+        else:
+            assert (type(x), repr(x)) == (type(y), repr(y))
+
+
+def one_of_everything():
+    """What the committed file holds. Changing this means that old checkpoints no longer load."""
+    params = {"w": jnp.array([[1.5, -0.0], [np.inf, 1e-40]]), "b": jnp.array([0.5], jnp.bfloat16)}
+    return {
+        "params": params,
+        "state": optim.ScaleByAdamState(jnp.int32(3), params, optim.EmptyState()),
+        "keys": (random.key(1), random.split(random.key(2), 3), random.PRNGKey(3)),
+        "plain": [None, True, 2**70, "text", -0.0, 1 - 2j, [], {}],
+        "other": collections.OrderedDict(z=jnp.array([1 + 2j]), a=jnp.add(0.25, 0.5)),
+        "odd keys": {(1, "x"): jnp.array([True]), (2, "y"): jnp.zeros((0, 2), jnp.uint8)},
+        "params.w": jnp.arange(3),
+    }
+
+
+def test_version_1_is_read_and_written_as_it_always_was(path):
+    assert_identical(ftrans.load(VERSION_1), one_of_everything())
+    assert_identical(ftrans.load(VERSION_1, like=one_of_everything()), one_of_everything())
+    ftrans.save(path, one_of_everything())
+    assert path.read_bytes() == VERSION_1.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "dtype", [d for d in promotion.KINDS if d.kind != "b"], ids=promotion.name_of
+)
+def test_any_bits_of_any_dtype_come_back(path, dtype):
+    noise = np.frombuffer(np.random.default_rng(0).bytes(600 * dtype.itemsize), dtype)
+    tree = [noise.reshape(20, 30).T, noise[::-2], noise[:0], noise[:1].reshape(())]
+    ftrans.save(path, tree)
+    assert_identical(ftrans.load(path), tree)
+
+
+def test_a_bare_array_and_clashing_names(path):
+    for tree in jnp.ones(2), None, {"__metadata__": jnp.ones(1), "": {1: 1.0, "1": 2.0}}:
+        ftrans.save(str(path), tree)
+        assert_identical(ftrans.load(str(path)), tree)
+        assert_identical(ftrans.load(path, like=tree), tree)
+
+
+def test_training_resumes_exactly(path):
+    optimizer = optim.MultiSteps(
+        optim.adamw(optim.linear_schedule(0.1, 0.0, 9), mask=[True, False]), 2
+    )
+
+    def train(params, state, key):
+        for _ in range(3):
+            key, used = random.split(key)
+            updates, state = optimizer.update(optim.tree.random_like(used, params), state, params)
+            params = optim.apply_updates(params, updates)
+        return params, state, key
+
+    params = [jnp.ones((2, 2)), jnp.zeros(2)]
+    halfway = train(params, optimizer.init(params), random.key(0))
+    ftrans.save(path, halfway)
+    assert_identical(train(*ftrans.load(path)), train(*halfway))
+
+
+def test_like_restores_classes_and_checks_the_leaves(path):
+    model = Model(jnp.ones((2, 3)), random.key(0), "encoder")
+    ftrans.save(path, {"model": model})
+    assert ftrans.load(path)["model"].weight.shape == (2, 3)
+    abstract = ftrans.eval_shape(lambda: {"model": model})
+    assert_identical(ftrans.load(path, like=abstract), {"model": model})
+    for wrong, text in [
+        (Model(jnp.ones((3, 2)), model.bias), r"\['model'\].weight has shape \(2, 3\).*\(3, 2\)"),
+        (Model(model.weight, 0.0), "random key"),
+        (Model(model.weight, None), "model.bias"),
+        (Model(model.weight, [model.bias]), r"bias\[0\]"),
+    ]:
+        with pytest.raises(ValueError, match=text):
+            ftrans.load(path, like={"model": wrong})
+
+
+def test_files_are_shared_with_other_programs(path):
+    theirs = {"h.0.w": np.array([1.5, -2], ml_dtypes.bfloat16), "ids": np.arange(3)}
+    safetensors.numpy.save_file(theirs, path, {"format": "pt"})
+    assert_identical(ftrans.load(path), theirs)
+    nested = {"h": [{"w": theirs["h.0.w"]}], "ids": theirs["ids"]}
+    assert_identical(ftrans.load(path, like=nested), nested)
+    ftrans.save(path, nested)
+    assert_identical(ftrans.device_put(safetensors.numpy.load_file(path)), theirs)
+
+
+def with_header(header, data=b""):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (b"", "cut short"),
+        (b"PK\x03\x04 an archive, perhaps", "not a safetensors file"),
+        *[(slice(length), "cut short") for length in (4, 100, -1)],
+        (with_header({"__metadata__": {"ftrans.version": "2"}}), "version 2"),
+        *[
+            (
+                with_header({"__metadata__": {"ftrans.version": "1", "ftrans.tree": outline}}),
+                "damaged",
+            )
+            for outline in ("{", "[]", '{"tensor": "gone"}', '{"dict": 3}')
+        ],
+        (with_header({"x": {"dtype": "F8_E5M2", "shape": [], "data_offsets": [0, 1]}}, b"0"), "F8"),
+    ],
+)
+def test_a_bad_file_is_named(path, content, text):
+    path.write_bytes(VERSION_1.read_bytes()[content] if isinstance(content, slice) else content)
+    with pytest.raises(ValueError, match=text) as error:
+        ftrans.load(path)
+    assert str(path) in str(error.value)
+
+
+def test_misuse_is_explained_and_writes_nothing(path):
+    with pytest.raises(TypeError, match=r"tree\['f'\] is a"):
+        ftrans.save(path, {"f": print})
+    with pytest.raises(TypeError, match="path and then the tree"):
+        ftrans.save({"w": 1.0}, path)
+    with pytest.raises(TypeError, match="traced"):
+        ftrans.grad(lambda x: ftrans.save(path, x))(1.0)
+    with pytest.raises(FileNotFoundError, match=re.escape(str(path / "inner"))):
+        ftrans.save(path / "inner", 1.0)
+    with pytest.raises(OSError, match="regular file"):
+        ftrans.save(path.parent, 1.0)
+    with pytest.raises(FileNotFoundError, match=path.name):
+        ftrans.load(path)
+    assert not os.listdir(path.parent)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_save_that_runs_out_of_room_or_dies_leaves_the_old_file(path, killed):
+    ftrans.save(path, {"step": 1})
+    script = f"""
+import resource, signal, sys, ftrans
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {killed} else signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+try:
+    ftrans.save(sys.argv[1], ftrans.numpy.ones(100_000))
+except OSError as error:
+    sys.exit(error.errno)
+"""
+    root = Path(ftrans.__file__).parents[1]
+    child = subprocess.run([sys.executable, "-B", "-c", script, path], cwd=root, check=False)
+    assert child.returncode == (-signal.SIGXFSZ if killed else errno.EFBIG)
+    assert ftrans.load(path) == {"step": 1}
+    assert len(os.listdir(path.parent)) == 1 + killed
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_saving_again_keeps_links_modes_and_what_was_loaded(path):
+    ftrans.save(path, jnp.zeros(3))
+    path.chmod(0o600)
+    link, earlier = path.with_name("latest"), ftrans.load(path)
+    link.symlink_to(path)
+    ftrans.save(link, jnp.ones(3))
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert ftrans.load(path).tolist() == [1, 1, 1] and earlier.tolist() == [0, 0, 0]
