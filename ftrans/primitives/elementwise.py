@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -267,8 +268,9 @@ floor = Elementwise("floor", np.floor, "f")
 ceil = Elementwise("ceil", np.ceil, "f")
 round_even = Elementwise("round_even", np.rint, "f")
 
-eq = _comparison("eq", np.equal, EVERYTHING)
-ne = _comparison("ne", np.not_equal, EVERYTHING)
+# The operators, unlike the ufuncs, also compare random keys.
+eq = _comparison("eq", operator.eq, EVERYTHING)
+ne = _comparison("ne", operator.ne, EVERYTHING)
 lt = _comparison("lt", np.less, "biuf")
 le = _comparison("le", np.less_equal, "biuf")
 gt = _comparison("gt", np.greater, "biuf")
