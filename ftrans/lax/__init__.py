@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ftrans.lax import linalg
 from ftrans.lax.arithmetic import *
 from ftrans.lax.control_flow import *
 from ftrans.lax.conversion import *
@@ -20,3 +21,4 @@ from ftrans.lax.windows import *
 # Keep this last: it collects the functions and classes imported above.
 if not TYPE_CHECKING:
     __all__ = sorted(name for name, value in globals().items() if callable(value))
+    __all__ += ["linalg"]

@@ -154,7 +154,7 @@ def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
 
 def as_shape(shape: Any) -> Shape:
     """Read a user's `shape` argument: an integer or a sequence of them."""
-    if not isinstance(shape, (tuple, list)) and not getattr(shape, "ndim", 0):
+    if not isinstance(shape, (tuple, list, range)) and not getattr(shape, "ndim", 0):
         shape = (shape,)
     try:
         return tuple(map(operator.index, shape))

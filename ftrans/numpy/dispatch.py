@@ -15,16 +15,18 @@ from typing import Any
 
 import numpy as np
 
-from ftrans.array import Array, is_array_like
+from ftrans.array import SCALAR_TYPES, Array, is_array_like
 from ftrans.array_methods import ArrayMethods
 from ftrans.errors import TracerArrayConversionError
 from ftrans.numpy.conversion import asarray
+from ftrans.numpy.joining import block
 from ftrans.trace import Tracer
 
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _OPERATORS = {
     *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.divmod),
     *(np.power, np.matmul, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift),
-    *(np.right_shift, np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *(np.right_shift, *_COMPARISONS),
 }
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft")
 # For these parameters NumPy takes a list where `ftrans.numpy` insists on an array.
@@ -62,6 +64,12 @@ def _as_operand(value: Any) -> Any:
     if not isinstance(value, (list, tuple)):
         return value
     return asarray(value) if _any_traced(value) else np.asarray(value)
+
+
+def _as_argument(parameter: str | None, value: Any) -> Any:
+    if parameter in ("arrays", "tup") and isinstance(value, (list, tuple)):
+        return list(map(_as_operand, value))
+    return _as_operand(value) if parameter in _ARRAY_PARAMETERS else value
 
 
 @cache
@@ -105,11 +113,18 @@ def _traced_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: dict[
     return function(*operands, **options)
 
 
+def _stands_for_a_number(x: Any) -> bool:
+    """NumPy treats Python's numbers as weak, but would let this scalar widen its neighbours."""
+    return isinstance(x, Array) and x.type in SCALAR_TYPES.values()
+
+
 def _array_ufunc(self: Array, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     if ufunc in _OPERATORS and method == "__call__" and not options:
         left, right = inputs
         plain = type(left) is np.ndarray or isinstance(left, np.generic)
         if plain and right is self and is_array_like(left):
+            if ufunc in _COMPARISONS and not left.ndim:
+                left = left[()]  # a NumPy scalar arrives here as an array, which would not be weak
             return _counterpart("numpy", ufunc.__name__)(left, right)
     if _any_traced(*inputs, *options.values()):
         return _traced_ufunc(ufunc, method, inputs, options)
@@ -119,6 +134,8 @@ def _array_ufunc(self: Array, ufunc: Any, method: str, *inputs: Any, **options: 
             f"`{ufunc.__name__}` cannot write into an ftrans array, which is immutable. "
             "Use the result of the call, or `x.at[index]`."
         )
+    if method == "__call__":
+        inputs = tuple(x.item() if _stands_for_a_number(x) else x for x in inputs)
     return _call_on_host(getattr(ufunc, method), inputs, options)
 
 
@@ -136,11 +153,13 @@ def _array_function(self: Array, function: Any, types: Any, args: Any, kwargs: A
     counterpart = _counterpart(function.__module__, function.__name__)
     parameters = _parameters(counterpart)
     options = _without_out(f"{function.__module__}.{function.__name__}", kwargs)
-    options = {k: _as_operand(x) if k in _ARRAY_PARAMETERS else x for k, x in options.items()}
+    if counterpart is block:  # its nested lists are a layout, not arrays
+        return block(*args, **options)
+    options = {name: _as_argument(name, x) for name, x in options.items()}
     if "symmetrize_input" in parameters:
         options["symmetrize_input"] = False  # NumPy reads one triangle of the matrix
     names = iter(parameters)
-    operands = [_as_operand(x) if next(names, None) in _ARRAY_PARAMETERS else x for x in args]
+    operands = [_as_argument(next(names, None), x) for x in args]
     return counterpart(*operands, **options)
 
 

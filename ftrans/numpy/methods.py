@@ -9,6 +9,7 @@ from ftrans import promotion
 from ftrans.array import Array, Concrete, literal
 from ftrans.array_methods import ArrayMethods
 from ftrans.device import Device
+from ftrans.errors import ConcretizationTypeError
 from ftrans.lax.conversion import bitcast_convert_type
 from ftrans.lax.operands import cast, settle
 from ftrans.numpy import arithmetic, conversion, floats, logic
@@ -138,6 +139,16 @@ def to_device(self: Array, device: Device, *, stream: None = None) -> Array:
     return conversion.placed(self, device)
 
 
+def _format(self: Array, spec: str) -> str:
+    """Concrete arrays have their own."""
+    if spec:
+        raise ConcretizationTypeError(
+            f"This {self.type} is traced, so it cannot be formatted as {spec!r}. To show its value "
+            f'when the function runs, write `ftrans.debug.print("{{:{spec}}}", x)`.'
+        )
+    return str(self)
+
+
 def _round(self: Array, ndigits: int | None = None) -> Array:
     return floats.round(self).astype(int) if ndigits is None else floats.round(self, ndigits)
 
@@ -173,6 +184,7 @@ _ATTRIBUTES: dict[str, Any] = {
     "__pos__": arithmetic.positive,
     "__abs__": arithmetic.absolute,
     "__invert__": logic.invert,
+    "__format__": _format,
     "__round__": _round,
     "__copy__": copy,
     "__deepcopy__": lambda self, memo: copy(self),

@@ -66,6 +66,7 @@ __all__ = [
     "signedinteger",
     "single",
     "size",
+    "uint",
     "uint8",
     "uint16",
     "uint32",
@@ -79,10 +80,15 @@ ndarray = Array
 class ScalarType:
     """A name such as `float32`: it stands for a dtype, and calling it converts to that dtype."""
 
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: DType, at_default_width: builtins.bool = False) -> None:
+        self._dtype, self._at_default_width = dtype, at_default_width
         self.__name__ = dtype.name
-        self.__doc__ = f"The dtype {dtype.name}. Call it to convert an array or a number."
+        width = ", or its 32-bit kin without `enable_x64`" if at_default_width else ""
+        self.__doc__ = f"The dtype {dtype.name}{width}. Call it to convert an array or a number."
+
+    @property
+    def dtype(self) -> DType:
+        return promotion.default_width(self._dtype) if self._at_default_width else self._dtype
 
     def __call__(self, x: Any = 0) -> Array:
         return asarray(x, self.dtype)
@@ -93,7 +99,7 @@ class ScalarType:
         return other is self.dtype.type
 
     def __hash__(self) -> int:
-        return hash(self.dtype.type)
+        return hash(self._dtype.type)
 
     def __instancecheck__(self, instance: object) -> builtins.bool:
         return isinstance(instance, self.dtype.type)
@@ -118,7 +124,10 @@ float64 = double = ScalarType(promotion.float64)
 complex64 = csingle = ScalarType(promotion.complex64)
 complex128 = cdouble = ScalarType(promotion.complex128)
 # JAX narrows these with everything else of 64 bits, so what they amount to is the default width.
-int_, float_, complex_ = int, float, complex
+int_ = ScalarType(promotion.int64, at_default_width=True)
+uint = ScalarType(promotion.uint64, at_default_width=True)
+float_ = ScalarType(promotion.float64, at_default_width=True)
+complex_ = ScalarType(promotion.complex128, at_default_width=True)
 
 
 def shape(a: Any) -> Shape:

@@ -79,6 +79,7 @@ def test_constructors_give_numpys_values_at_the_default_width(make, dtype):
         (lambda: jnp.ones(2) + "text", TypeError, "unsupported operand"),
         (lambda: jnp.ones(2) & 1, TypeError, "float32"),
         (lambda: jnp.where(True, 1), ValueError, "both"),
+        (lambda: ftrans.grad(lambda x: f"{x:.2f}")(1.0), TypeError, "debug.print"),
         (lambda: hash(jnp.ones(2)), TypeError, "unhashable"),
         (lambda: jnp.ones(3).view("float64"), ValueError, "last axis"),
         (lambda: ftrans.jit(jnp.zeros)(2), ftrans.errors.ConcretizationTypeError, "static_argnums"),

@@ -75,7 +75,7 @@ def test_enable_x64_widens_the_defaults():
         made = [jnp.zeros(1), jnp.array([1.0]), jnp.arange(2), jnp.eye(1), jnp.linspace(0, 1)]
         assert [x.dtype.itemsize for x in made] == [8] * 5
         assert jnp.result_type(float) == jnp.zeros(1, jnp.float_).dtype == np.float64
-    assert jnp.result_type(float) == jnp.result_type(1.0) == np.float32
+    assert jnp.result_type(float) == jnp.result_type(1.0) == jnp.float_(1).dtype == np.float32
 
 
 def test_widening_by_a_numpy_array_warns_once(monkeypatch, recwarn):

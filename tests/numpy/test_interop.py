@@ -21,6 +21,7 @@ PLAIN_CODE = {
     "ufunc methods": lambda x: np.add.reduce(x) + np.multiply.outer(x[0], x[1]).T,
     "accumulate": lambda x: np.maximum.accumulate(x, axis=1) + np.logaddexp.reduce(x),
     "joining": lambda x: np.concatenate([x, MATRIX, np.stack([x[0], MATRIX[1]])], axis=0),
+    "lists of lists": lambda x: np.concatenate([[0.1], np.block([[x, x]])[0]]),
     "shapes": lambda x: np.tile(np.reshape(np.transpose(x), (-1,)), np.ndim(x)) / np.size(x),
     "selection": lambda x: np.where(x > 0.45, np.clip(x, a_min=1, a_max=3.5), np.zeros_like(x)),
     "lists": lambda x: np.dot([0.1, 0.2, 0.3], x) + np.polyval([0.1, 2], x[0]),
@@ -83,6 +84,13 @@ def test_numpy_functions_on_concrete_arrays_give_numpy_arrays():
     assert np.concatenate(collections.deque([x, x])).shape == (6,)
     assert np.ones(2, like=x).tolist() == [1, 1]
     assert np.allclose(x, [0, 1, 2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_scalars_stay_weak_on_their_way_through_numpy():
+    x = jnp.array([0.1])
+    assert (np.float64(0.1) == x).all() and (x == np.float64(0.1)).all()
+    assert (np.sqrt(2) * x).dtype == np.maximum(x, jnp.sin(1.0)).dtype == np.float32
 
 
 def test_a_numpy_array_is_updated_in_place():
