@@ -1,6 +1,6 @@
-"""A linear solve by the user's own algorithm, differentiated through the equation that it solves."""
+"""A linear solve by any algorithm, differentiated through the equation that it solves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ftrans.array import Array
@@ -97,8 +97,9 @@ class LinearSolve(Call):
         return self.bind(enabled, *operands, **_changed(**params, change=masked_program))
 
 
-def _changed(body: Program, system: System, change: Any) -> Params:
-    return {"body": change(body), "system": System(*(p and change(p) for p in system))}
+def _changed(body: Program, system: System, change: Callable[[Program], Program]) -> Params:
+    backward = [None if program is None else change(program) for program in system[1:]]
+    return {"body": change(body), "system": System(change(system.matvec), *backward)}
 
 
 def _difference(left: Array | None, right: Array | None) -> Array | None:

@@ -16,7 +16,7 @@ from ftrans.primitives.shapes import dense_tangents
 from ftrans.pytrees import Structure, cut
 from ftrans.trace import FlatFunction, context, run, stage, stage_closed
 from ftrans.transforms.derivatives import linear_transpose, linearize
-from ftrans.transforms.trees import flatten_arrays, require_same_structure
+from ftrans.transforms.trees import flatten_arrays, name_of, require_same_structure
 
 __all__ = ["custom_linear_solve", "custom_root"]
 
@@ -45,7 +45,7 @@ class _Space:
         return leaves
 
     def adopt_dtypes(self, function: Callable[[Any], Any], what: str) -> None:
-        """Promote the example to the dtypes that `function` gives, as a loop does with its carry."""
+        """Promote the example to the dtypes that `function` gives, as a loop does its carry."""
         program, _ = stage(
             lambda *x: self.checked(function(self.structure.unflatten(x)), what), self.types
         )
@@ -60,7 +60,8 @@ class _Space:
             trees = [
                 self.structure.unflatten(leaves[i : i + size]) for i in range(0, len(leaves), size)
             ]
-            result, aux = function(*trees), []
+            result = function(*trees)
+            aux: list[Array] = []
             if has_aux:
                 if not isinstance(result, (tuple, list)) or len(result) != 2:
                     raise TypeError(f"{what} must be a pair (solution, aux), as has_aux is set.")
@@ -172,5 +173,6 @@ def custom_root(
         steps = run(correct, *given, *root, *dense_tangents(root, moved))
         return results, [*map(ew.neg, steps), *[None] * (len(results) - size)]
 
-    call = CustomCall("custom_root", partial(run, search), rule, closed_over=())
+    origin = f"custom_root with tangent_solve={name_of(tangent_solve)}"
+    call = CustomCall("custom_root", partial(run, search), rule, closed_over=(), origin=origin)
     return space.result(context.interpreter.call_custom(call, [*constants, *space.leaves]))

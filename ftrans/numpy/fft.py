@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ftrans import boundary as _boundary
 from ftrans import promotion
 from ftrans.array import Array, from_host, literal
 from ftrans.lax.operands import cast, normalize_axes, normalize_axis
@@ -169,7 +170,7 @@ def irfftn(a: Any, s: Lengths = None, axes: Axes = None, norm: str | None = None
 
 def _frequencies(cycles: Any, n: int, d: Any, dtype: Any, device: Any) -> Array:
     dtype = promotion.as_dtype(float if dtype is None else dtype)
-    if not promotion.is_inexact(dtype) or getattr(d, "ndim", 0):
+    if not promotion.is_inexact(dtype) or operand(d).ndim:
         raise ValueError("Frequencies need a floating dtype and a scalar spacing `d`.")
     # Half precision cannot count far enough.
     wide = np.promote_types(dtype, promotion.float32)
@@ -206,3 +207,6 @@ def fftshift(x: Any, axes: int | Axes = None) -> Array:
 def ifftshift(x: Any, axes: int | Axes = None) -> Array:
     """The inverse of `fftshift`."""
     return _swap_halves(operand(x), axes, round_up=False)
+
+
+_boundary.publish(globals())

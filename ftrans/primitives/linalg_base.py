@@ -135,6 +135,13 @@ def hermitian_from_lower(a: Array) -> Array:
     return ew.select(on_diagonal(a), ew.convert(ew.real(a), a.dtype), full)
 
 
+def in_lower_triangle(a: Array, lower: bool, symmetrize: bool) -> Array:
+    """A matrix whose lower triangle holds the Hermitian matrix that `a` stands for."""
+    if symmetrize:
+        return ew.mul(ew.add(a, adjoint(a)), 0.5)
+    return a if lower else adjoint(a)
+
+
 def scaled(a: Array, factors: Array) -> Array:
     """`a * factors`, where the factors may be real although `a` is complex."""
     return ew.mul(a, ew.convert(factors, a.dtype))

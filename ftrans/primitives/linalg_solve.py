@@ -12,6 +12,7 @@ import numpy as np
 from ftrans.array import Array, ArrayType, HostArray, literal
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
+from ftrans.primitives import linalg_stacks as stacks
 from ftrans.primitives.base import broadcast_shapes, is_linear, require_same_dtype
 from ftrans.primitives.indexing import gather
 from ftrans.primitives.shapes import all_mapped, broadcast, move_axis, pad, reshape
@@ -32,6 +33,8 @@ class Cholesky(la.MatrixPrimitive):
     def evaluate(self, a: HostArray) -> HostArray:
         if not a.size:
             return a
+        if stacks.is_tall(a):
+            return stacks.cholesky(a)
         potrf = la.routine("potrf", a.dtype)
 
         def factor(matrix: HostArray) -> list[HostArray]:
@@ -124,6 +127,8 @@ class TriangularSolve(Solve):
     def evaluate(self, a: HostArray, b: HostArray, *, lower: bool, unit_diagonal: bool) -> Any:
         if not b.size:
             return b
+        if stacks.is_tall(a, b):
+            return stacks.substitute(a, b, lower, unit_diagonal)
 
         def solve(a: HostArray, b: HostArray) -> list[HostArray]:
             return [_substitute(a, b, lower, unit_diagonal)]
@@ -192,6 +197,8 @@ class LU(la.MatrixPrimitive):
         return [a.with_dtype(a.dtype), pivots, ArrayType(a.shape[:-1], int32)]
 
     def evaluate(self, a: HostArray) -> list[HostArray]:
+        if stacks.is_tall(a):
+            return stacks.lu(a)
         height, width = a.shape[-2:]
         getrf = la.routine("getrf", a.dtype)
 
@@ -240,17 +247,14 @@ class FactoredSolve(Solve):
     ) -> HostArray:
         if not b.size:
             return b
-
-        def solve(factors: HostArray, order: HostArray, b: HostArray) -> list[HostArray]:
-            if not transposed:
-                halfway = _substitute(factors, b[order], True, True)
-                return [_substitute(factors, halfway, False, False)]
-            x = np.empty_like(b)
-            x[order] = _substitute(factors.T, _substitute(factors.T, b, True, False), False, True)
-            return [x]
-
-        stack = b.shape[:-2]
-        return la.each_matrix(solve, stack, [factors, order, b], [(b.shape[-2:], b.dtype)])[0]
+        substitute = triangular_solve.evaluate
+        rows = (*np.indices(order.shape, sparse=True)[:-1], order) if order.ndim > 1 else order
+        if not transposed:
+            halfway = substitute(factors, b[rows], lower=True, unit_diagonal=True)
+            return substitute(factors, halfway, lower=False, unit_diagonal=False)
+        halfway, x = substitute(factors.mT, b, lower=True, unit_diagonal=False), np.empty_like(b)
+        x[rows] = substitute(factors.mT, halfway, lower=False, unit_diagonal=True)
+        return x
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, transposed: bool) -> Any:
         x, da, db = self.bind(*primals, transposed=transposed), tangents[0], tangents[3]

@@ -15,21 +15,24 @@ from ftrans.primitives import linalg_base as la
 from ftrans.primitives.linalg_solve import solve, triangular_solve
 from ftrans.primitives.reductions import first_position, reduce_max, reduce_prod
 from ftrans.primitives.shapes import concatenate, iota, reduce_sum, reshape
-from ftrans.promotion import complex_dtype, int32, real_dtype
+from ftrans.promotion import complex_dtype, float32, int32, real_dtype
 
 
 class Factorisation(la.MatrixPrimitive):
     """A subclass gives `factor`, which sees only finite matrices, and may raise `LinAlgError`."""
 
     multiple_results = True
-    takes_stacks = True
+
+    def takes_stack(self, a: HostArray) -> bool:
+        """Whether `factor` can be given all of `a` at once."""
+        return not _suits_scipy(a)
 
     def factor(self, a: HostArray, **params: Any) -> Sequence[HostArray]:
         raise NotImplementedError
 
     def evaluate(self, a: HostArray, **params: Any) -> list[HostArray]:
         types = self.result_type(ArrayType(a.shape[-2:], a.dtype), **params)
-        if self.takes_stacks or a.ndim == 2:
+        if a.ndim == 2 or self.takes_stack(a):
             try:
                 if np.isfinite(a).all():
                     pairs = zip(self.factor(a, **params), types, strict=True)
@@ -41,6 +44,24 @@ class Factorisation(la.MatrixPrimitive):
         # One at a time, so that a bad matrix does not spoil the others.
         results = [(type.shape, type.dtype) for type in types]
         return la.each_matrix(lambda x: self.evaluate(x, **params), a.shape[:-2], [a], results)
+
+
+class SingleFactorisation(Factorisation):
+    """One whose routine takes a single matrix."""
+
+    def takes_stack(self, a: HostArray) -> bool:
+        return False
+
+
+def _suits_scipy(a: HostArray) -> bool:
+    """NumPy loops over a stack in C but always computes in 64 bits, which takes twice as long."""
+    return min(a.shape[-2:]) > 32 and real_dtype(a.dtype) == float32
+
+
+def _scipy() -> Any:
+    import scipy.linalg
+
+    return scipy.linalg
 
 
 def _failure(type: ArrayType) -> HostArray:
@@ -78,6 +99,8 @@ class QR(Factorisation):
         return [_matrices(a, height, inner), _matrices(a, inner, width)]
 
     def factor(self, a: HostArray, *, full: bool) -> Any:
+        if _suits_scipy(a):
+            return _scipy().qr(a, mode="full" if full else "economic")
         return np.linalg.qr(a, "complete" if full else "reduced")
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, full: bool) -> Any:
@@ -111,10 +134,8 @@ class QR(Factorisation):
         return results, [dq, dr]
 
 
-class ColumnOrder(Factorisation):
+class ColumnOrder(SingleFactorisation):
     """The order in which QR with column pivoting takes the columns."""
-
-    takes_stacks = False
 
     def __call__(self, a: Array) -> Array:
         return self.bind(ew.stop_gradient(a))[0]
@@ -141,6 +162,10 @@ class Eigh(Factorisation):
         return super().evaluate(np.tril(a), **params)  # a NaN in the other triangle is harmless
 
     def factor(self, a: HostArray, *, vectors: bool) -> Any:
+        if _suits_scipy(a):
+            return (
+                _scipy().eigh(a, driver="evd") if vectors else [_scipy().eigvalsh(a, driver="evd")]
+            )
         return np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, vectors: bool) -> Any:
@@ -202,9 +227,10 @@ class SVD(Factorisation):
         return [values, u, _matrices(a, width if full else size, width)] if vectors else [values]
 
     def factor(self, a: HostArray, *, vectors: bool, full: bool) -> list[HostArray]:
+        library = _scipy() if _suits_scipy(a) else np.linalg
         if not vectors:
-            return [np.linalg.svd(a, compute_uv=False)]
-        u, values, vh = np.linalg.svd(a, full_matrices=full)
+            return [library.svd(a, compute_uv=False)]
+        u, values, vh = library.svd(a, full_matrices=full)
         return [values, u, vh]
 
     def jvp(
@@ -276,10 +302,8 @@ class Cofactors(Factorisation):
         return [self(a)], [la.product(self(u), change, self(vh))]
 
 
-class Similarity(Factorisation):
+class Similarity(SingleFactorisation):
     """`t` and the unitary `z` with `a == z @ t @ adjoint(z)`, for a `form` of SciPy's."""
-
-    takes_stacks = False
 
     def __call__(self, a: Array, form: str) -> list[Array]:
         return self.bind(a, form=form)
@@ -289,18 +313,14 @@ class Similarity(Factorisation):
         return [a.with_dtype(a.dtype)] * 2
 
     def factor(self, a: HostArray, *, form: str) -> Any:
-        import scipy.linalg
-
-        return scipy.linalg.schur(a) if form == "schur" else scipy.linalg.hessenberg(a, True)
+        return _scipy().schur(a) if form == "schur" else _scipy().hessenberg(a, calc_q=True)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, form: str) -> Any:
         raise NotImplementedError(f"{form} has no derivative. `eig`, `eigh` and `svd` have one.")
 
 
-class SquareRoot(Factorisation):
+class SquareRoot(SingleFactorisation):
     """The principal square root of a complex matrix. Its derivative is in `scipy.linalg`."""
-
-    takes_stacks = False
 
     def __call__(self, a: Array) -> Array:
         return self.bind(a)[0]
@@ -310,9 +330,7 @@ class SquareRoot(Factorisation):
         return [a.with_dtype(complex_dtype(a.dtype))]
 
     def factor(self, a: HostArray) -> list[HostArray]:
-        import scipy.linalg
-
-        t, z = scipy.linalg.schur(a, "complex")
+        t, z = _scipy().schur(a, "complex")
         root = np.diag(np.sqrt(t.diagonal()))
         for row in reversed(range(len(a) - 1)):
             rest = slice(row + 1, None)

@@ -3,6 +3,7 @@
 Bad values never raise: a singular, indefinite or non-finite matrix gives NaN or infinities.
 """
 
+from ftrans import boundary as _boundary
 from ftrans.numpy.linalg.factors import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from ftrans.numpy.linalg.norms import cond, matrix_norm, matrix_rank, norm, vector_norm
 from ftrans.numpy.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
@@ -25,3 +26,6 @@ __all__ = [
     "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot",
     "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+
+_boundary.publish(globals())

@@ -40,20 +40,13 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
-def in_lower_triangle(a: Array, lower: bool, symmetrize: bool) -> Array:
-    """A matrix whose lower triangle holds the Hermitian matrix that `a` stands for."""
-    if symmetrize:
-        return ew.mul(ew.add(a, la.adjoint(a)), 0.5)
-    return a if lower else la.adjoint(a)
-
-
 def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
     """The lower triangular `l` with `l @ l.conj().mT == a`, or if `upper` its conjugate transpose.
 
     It is NaN unless `a` is positive definite. Without `symmetrize_input`, which averages `a` with
     its conjugate transpose, only the triangle of the result is read.
     """
-    a = in_lower_triangle(matrix("cholesky", a), not upper, symmetrize_input)
+    a = la.in_lower_triangle(matrix("cholesky", a), not upper, symmetrize_input)
     factor = linalg_solve.cholesky(a)
     return la.adjoint(factor) if upper else factor
 
@@ -74,7 +67,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def _hermitian(name: str, a: Any, triangle: str | None, symmetrize: bool) -> Array:
     if triangle not in (None, "L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
-    return in_lower_triangle(matrix(name, a), triangle != "U", symmetrize)
+    return la.in_lower_triangle(matrix(name, a), triangle != "U", symmetrize)
 
 
 def eigh(a: Any, UPLO: str | None = None, symmetrize_input: bool = True) -> EighResult:

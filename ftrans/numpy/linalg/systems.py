@@ -10,7 +10,6 @@ import numpy as np
 from ftrans.array import Array, literal
 from ftrans.lax.operands import cast, normalize_axes
 from ftrans.numpy.linalg.arguments import identity_like, matrices, matrix, solved
-from ftrans.numpy.linalg.factors import in_lower_triangle
 from ftrans.numpy.shape_arguments import index_dtype, operand
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
@@ -173,7 +172,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     if not a.size:
         return la.transposed(a)
     tolerance = _tolerance(rcond if rtol is None else rtol, a, 10)
-    return _pinv(in_lower_triangle(a, True, symmetrize=hermitian), tolerance)
+    return _pinv(la.in_lower_triangle(a, True, symmetrize=hermitian), tolerance)
 
 
 @custom_jvp

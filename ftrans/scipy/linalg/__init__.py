@@ -4,6 +4,7 @@ Arrays are immutable and bad values give NaN, so the hints `overwrite_*`, `check
 `lwork` change nothing.
 """
 
+from ftrans import boundary as _boundary
 from ftrans.scipy.linalg.factors import (
     cho_factor,
     cholesky,
@@ -27,3 +28,6 @@ __all__ = [
     "lu_factor", "lu_solve", "polar", "qr", "schur", "solve", "solve_sylvester",
     "solve_triangular", "sqrtm", "svd", "toeplitz",
 ]  # fmt: skip
+
+
+_boundary.publish(globals())

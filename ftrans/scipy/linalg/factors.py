@@ -7,7 +7,6 @@ from ftrans import promotion
 from ftrans.array import Array
 from ftrans.numpy import linalg
 from ftrans.numpy.linalg.arguments import matrices, matrix
-from ftrans.numpy.linalg.factors import in_lower_triangle
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
 from ftrans.primitives import linalg_solve, linalg_spectral
@@ -109,7 +108,7 @@ def eigh(
         return linalg.eigvalsh(a) if eigvals_only else tuple(linalg.eigh(a))
     a, b = matrices("eigh", a, b)
     factor = linalg.cholesky(b)
-    half = triangular_solve(factor, in_lower_triangle(a, lower, symmetrize=True), lower=True)
+    half = triangular_solve(factor, la.in_lower_triangle(a, lower, symmetrize=True), lower=True)
     whitened = triangular_solve(factor, la.adjoint(half), lower=True)
     if eigvals_only:
         return linalg.eigvalsh(whitened)

@@ -79,12 +79,12 @@ def test_functions_are_accurate_at_every_scale(primitive, dtype):
     z = np.concatenate([grid([*sizes, *(-x for x in sizes)], dtype), normal((2000,), dtype)])
     found, expected = run(primitive, z)
     # NumPy loses digits in these two near zero and overflows far from it: they need other oracles.
-    wide = z.astype(complex)
+    wide, expected = z.astype(complex), expected.copy()
     if primitive is el.log1p:
         small = (abs(z.real) < 0.5) & (abs(z.imag) < 0.5)
         expected = np.where(small, scipy.special.log1p(wide * small), np.log(1 + wide))
     if primitive is ew.sign:
-        expected = np.exp(1j * np.angle(wide))
+        expected.real, expected.imag = np.cos(np.angle(wide)), np.sin(np.angle(wide))
     assert_parts_close(found, expected.astype(dtype), z[None], ulps=8)
 
 

@@ -1,0 +1,81 @@
+"""Factorisations with the signatures of JAX's `lax.linalg`. `numpy.linalg` is the usual way in."""
+
+from typing import Any
+
+from ftrans.array import Array, as_array
+from ftrans.lax.operands import as_inexact, promote
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import linalg_base as la
+from ftrans.primitives import linalg_solve, linalg_spectral
+from ftrans.primitives.shapes import reshape
+
+__all__ = ["cholesky", "eigh", "lu", "lu_pivots_to_permutation", "qr", "svd", "triangular_solve"]
+
+
+def _hermitian(name: str, x: Any, lower: bool, symmetrize: bool) -> Array:
+    x = as_inexact(x)
+    la.check_matrices(name, x.type)
+    return la.in_lower_triangle(x, lower, symmetrize)
+
+
+def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
+    """The lower Cholesky factor, which is NaN unless `x` is positive definite."""
+    return linalg_solve.cholesky(_hermitian("cholesky", x, True, symmetrize_input))
+
+
+def eigh(x: Any, *, lower: bool = True, symmetrize_input: bool = True) -> tuple[Array, Array]:
+    """The eigenvectors of a Hermitian matrix, and then its eigenvalues in ascending order."""
+    values, vectors = linalg_spectral.eigh(_hermitian("eigh", x, lower, symmetrize_input))
+    return vectors, values
+
+
+def lu(x: Any) -> tuple[Array, Array, Array]:
+    """Both LU factors in one matrix, the pivots, and the `order` with `x[order] == l @ u`."""
+    factors, pivots, order = linalg_solve.lu(as_inexact(x))
+    return factors, pivots, order
+
+
+def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
+    """The order of the rows after each row `i` in turn is swapped with row `pivots[i]`."""
+    return linalg_solve.pivot_order(as_array(pivots), permutation_size)
+
+
+def qr(x: Any, *, full_matrices: bool = True) -> tuple[Array, Array]:
+    """Orthonormal columns, a square of them if `full_matrices`, and an upper triangular factor."""
+    q, r = linalg_spectral.qr(as_inexact(x), full_matrices)
+    return q, r
+
+
+def svd(x: Any, *, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """The singular value decomposition `(u, s, vh)`, or without `compute_uv` just `s`."""
+    values, *vectors = linalg_spectral.svd(as_inexact(x), compute_uv, full_matrices)
+    return (vectors[0], values, vectors[1]) if compute_uv else values
+
+
+def triangular_solve(
+    a: Any,
+    b: Any,
+    *,
+    left_side: bool = False,
+    lower: bool = False,
+    transpose_a: bool = False,
+    conjugate_a: bool = False,
+    unit_diagonal: bool = False,
+) -> Array:
+    """`x` with `x @ a == b`, or if `left_side` with `a @ x == b`, for a triangular `a`.
+
+    `a` is first transposed or conjugated as asked. With one axis fewer than `a`, `b` holds vectors.
+    """
+    a, b = promote(a, b, inexact=True)
+    la.check_matrices("triangular_solve", a.type)
+    if b.ndim not in (a.ndim, a.ndim - 1):
+        raise ValueError(f"triangular_solve got shapes {a.shape} and {b.shape}, which do not fit.")
+    a = ew.conj(a) if conjugate_a else a
+    if transpose_a == left_side:  # solving from the right is solving with the transpose
+        a, lower = la.transposed(a), not lower
+    if b.ndim < a.ndim:
+        x = linalg_solve.triangular_solve(a, la.as_column(b), lower, unit_diagonal)
+        return reshape(x, x.shape[:-1])
+    if left_side:
+        return linalg_solve.triangular_solve(a, b, lower, unit_diagonal)
+    return la.transposed(linalg_solve.triangular_solve(a, la.transposed(b), lower, unit_diagonal))
