@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ftrans import boundary as _boundary
 from ftrans.lax import linalg
 from ftrans.lax.arithmetic import *
 from ftrans.lax.control_flow import *
@@ -22,3 +23,6 @@ from ftrans.lax.windows import *
 if not TYPE_CHECKING:
     __all__ = sorted(name for name, value in globals().items() if callable(value))
     __all__ += ["linalg"]
+
+
+_boundary.publish(globals())
