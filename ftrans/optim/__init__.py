@@ -7,6 +7,7 @@ An optimizer is a chain of gradient transformations, each a pair of pure functio
     params = apply_updates(params, updates)
 """
 
+from ftrans import boundary as _boundary
 from ftrans.optim import losses, schedules, tree
 from ftrans.optim.adaptive import (
     ScaleByAdaDeltaState,
@@ -299,3 +300,6 @@ __all__ = [
     "yogi",
     "zero_nans",
 ]
+
+
+_boundary.publish(globals())

@@ -22,7 +22,7 @@ from ftrans.optim.base import (
 class ScaleByAdamState(NamedTuple):
     """The number of steps taken, and the averages of the gradients and of their squares."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     mu: Updates
     nu: Updates
 
@@ -30,7 +30,7 @@ class ScaleByAdamState(NamedTuple):
 class ScaleByAmsgradState(NamedTuple):
     """Adam's state, and the largest second moment so far."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     mu: Updates
     nu: Updates
     nu_max: Updates
@@ -39,7 +39,7 @@ class ScaleByAmsgradState(NamedTuple):
 class ScaleByBeliefState(NamedTuple):
     """The number of steps taken, the average gradient, and the average squared surprise."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     mu: Updates
     nu: Updates
 
@@ -47,7 +47,7 @@ class ScaleByBeliefState(NamedTuple):
 class ScaleByLionState(NamedTuple):
     """The number of steps taken, and the average gradient."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     mu: Updates
 
 
@@ -60,7 +60,7 @@ class ScaleByRmsState(NamedTuple):
 class ScaleByRmsWithCountState(NamedTuple):
     """The number of steps taken, and the average squared gradient."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     nu: Updates
 
 

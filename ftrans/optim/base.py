@@ -18,7 +18,7 @@ ScalarOrSchedule: TypeAlias = float | Array | Schedule
 
 
 class GradientTransformation(NamedTuple):
-    """Two pure functions: `state = init(params)` and `updates, state = update(grads, state, params)`."""
+    """`init(params)` gives a state; `update(grads, state, params)` gives updates and the next."""
 
     init: Callable[..., Any]
     update: Callable[..., Any]

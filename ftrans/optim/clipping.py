@@ -66,7 +66,7 @@ def clip_by_block_rms(threshold: Any) -> GradientTransformation:
 
 
 def per_example_global_norm_clip(grads: Any, l2_norm_clip: Any) -> tuple[Any, Array]:
-    """Clip each example's gradient, along axis 0, and return their sum and how many were clipped."""
+    """Clip each example's gradient, along axis 0. Returns their sum and how many were clipped."""
     shapes = [jnp.shape(g) for g in tree_util.tree_leaves(grads)]
     if not shapes or not all(shape and shape[0] == shapes[0][0] for shape in shapes):
         raise ValueError(

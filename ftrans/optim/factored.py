@@ -25,7 +25,7 @@ from ftrans.optim.base import (
 class FactoredState(NamedTuple):
     """A leaf has either `v_row` and `v_col` or the full `v`. What it lacks is a single zero."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     v_row: Any
     v_col: Any
     v: Any

@@ -295,7 +295,7 @@ def scale_by_backtracking_linesearch(
 
 
 def value_and_grad_from_state(value_fn: Callable[..., Any]) -> Callable[..., tuple[Array, Updates]]:
-    """`value_and_grad(value_fn)` with a keyword `state`, from which it reuses a line search's work."""
+    """`value_and_grad(value_fn)` with a keyword `state`, whose line search has the answer."""
 
     def reuse(
         params: Params, *args: Any, state: OptState, **keywords: Any

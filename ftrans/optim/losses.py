@@ -116,7 +116,7 @@ def sigmoid_binary_cross_entropy(logits: Any, labels: Any) -> Array:
 
 
 def sigmoid_focal_loss(logits: Any, labels: Any, *, alpha: Any = None, gamma: Any = 2.0) -> Array:
-    """Binary cross entropy times `P(wrong) ** gamma`. `alpha` weighs positives against negatives."""
+    """Binary cross entropy times `P(wrong) ** gamma`. `alpha` is the weight of the positives."""
     labels, log_yes, log_no = _binary_log_probabilities("sigmoid_focal_loss", logits, labels)
     # In logarithms, so that a power below 1 keeps a finite derivative where P(wrong) underflows.
     log_wrong = jnp.logaddexp(jnp.log(labels) + log_no, jnp.log1p(-labels) + log_yes)
@@ -138,7 +138,7 @@ def safe_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
 def softmax_cross_entropy_with_integer_labels(
     logits: Any, labels: Any, axis: Any = -1, where: Any = None
 ) -> Array:
-    """Minus the log-probability of each labelled class. Several class axes count as one, flattened."""
+    """Minus the log-probability of each labelled class. Several class axes are flattened."""
     name = "softmax_cross_entropy_with_integer_labels"
     _require_floating(name, logits)
     logits, labels = jnp.asarray(logits), jnp.asarray(labels)

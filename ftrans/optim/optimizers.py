@@ -157,7 +157,7 @@ def adabelief(
     *,
     nesterov: bool = False,
 ) -> Optimizer:
-    """Adam with larger steps where the gradient is as its average predicts (Zhuang et al., 2020)."""
+    """Adam with larger steps where the gradient is steady (Zhuang et al., 2020)."""
     decay = [] if weight_decay is None else [add_decayed_weights(weight_decay, weight_decay_mask)]
     return chain(
         adaptive.scale_by_belief(b1, b2, eps, eps_root, nesterov=nesterov),
@@ -215,7 +215,7 @@ def lamb(
     weight_decay: ScalarOrSchedule = 0.0,
     mask: Any = None,
 ) -> Optimizer:
-    """`adamw` with each leaf's step in proportion to its norm, for large batches (You et al., 2020)."""
+    """`adamw` with each leaf's step in proportion to its norm (You et al., 2020)."""
     return chain(
         adaptive.scale_by_adam(b1, b2, eps, eps_root),
         add_decayed_weights(weight_decay, mask),
@@ -279,7 +279,7 @@ def adadelta(
     weight_decay: ScalarOrSchedule = 0.0,
     weight_decay_mask: Any = None,
 ) -> Optimizer:
-    """Steps sized by the recent steps (Zeiler, 2012). Without a learning rate they are not negated."""
+    """Steps sized by the recent steps (Zeiler, 2012). Without a learning rate, they ascend."""
     return chain(
         add_decayed_weights(weight_decay, weight_decay_mask),
         adaptive.scale_by_adadelta(rho, eps),

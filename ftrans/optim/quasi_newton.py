@@ -27,7 +27,7 @@ from ftrans.optim.scaling import scale_by_learning_rate
 class ScaleByLBFGSState(NamedTuple):
     """The last parameters and gradient, and rings of their changes. An empty slot weighs zero."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     params: Params
     updates: Updates
     diff_params_memory: Any

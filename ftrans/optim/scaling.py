@@ -26,7 +26,7 @@ from ftrans.optim.combining import masked
 class ScaleByScheduleState(NamedTuple):
     """The number of steps taken."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
 
 
 class TraceState(NamedTuple):
@@ -38,7 +38,7 @@ class TraceState(NamedTuple):
 class EmaState(NamedTuple):
     """The number of steps taken, and the moving average of the updates."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     ema: Params
 
 

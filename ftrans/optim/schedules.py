@@ -79,7 +79,7 @@ def exponential_decay(
     staircase: bool = False,
     end_value: Any = None,
 ) -> Schedule:
-    """Multiply by `decay_rate` every `transition_steps`, smoothly or in jumps, until `end_value`."""
+    """Multiply by `decay_rate` every `transition_steps`, smoothly or in jumps, to `end_value`."""
     if transition_steps <= 0 or decay_rate == 0:
         return constant_schedule(init_value)
 
@@ -139,7 +139,7 @@ def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> 
 def piecewise_interpolate_schedule(
     interpolate_type: str, init_value: Any, boundaries_and_scales: Mapping[int, float] | None = None
 ) -> Schedule:
-    """Pass through the values of `piecewise_constant_schedule` on `"linear"` or `"cosine"` ramps."""
+    """Join the values of `piecewise_constant_schedule` by `"linear"` or `"cosine"` ramps."""
     if interpolate_type not in ("linear", "cosine"):
         raise ValueError(f"interpolate_type is 'linear' or 'cosine', but got {interpolate_type!r}.")
     pairs = _sorted_scales(boundaries_and_scales)
@@ -169,7 +169,7 @@ def cosine_onecycle_schedule(
     div_factor: float = 25.0,
     final_div_factor: float = 1e4,
 ) -> Schedule:
-    """Rise from `peak_value / div_factor` to the peak, then fall `final_div_factor` below the start."""
+    """Rise by `div_factor` to the peak, then fall to `final_div_factor` times below the start."""
     _require_steps(transition_steps)
     scales = {
         int(pct_start * transition_steps): div_factor,
@@ -212,7 +212,7 @@ def warmup_cosine_decay_schedule(
     """Rise in a line, then fall along a cosine. `decay_steps` includes the warm-up."""
     if decay_steps <= warmup_steps:
         raise ValueError(
-            f"decay_steps counts the warm-up too, so it must exceed {warmup_steps}, but got {decay_steps}."
+            f"decay_steps includes the {warmup_steps} of the warm-up, so {decay_steps} is too few."
         )
     share = cosine_decay_schedule(1.0, decay_steps - warmup_steps, exponent=exponent)
     rise = linear_schedule(init_value, peak_value, warmup_steps)

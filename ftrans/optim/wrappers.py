@@ -46,7 +46,7 @@ class MultiStepsState(NamedTuple):
 class InjectHyperparamsState(NamedTuple):
     """The number of steps taken, and the hyperparameters by name, which the user may change."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     hyperparams: dict[str, Array]
     inner_state: OptState
 

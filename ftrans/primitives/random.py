@@ -41,6 +41,8 @@ def _hash_few(keys: HostArray, counters: HostArray) -> HostArray:
 
 
 def _hash_block(keys: HostArray, counters: HostArray) -> HostArray:
+    a: HostArray
+    c: HostArray
     a, b = (keys >> 32).astype(np.uint32), keys.astype(np.uint32)
     c = a ^ b ^ KEY_PARITY
     x, y = (counters >> 32).astype(np.uint32) + a, counters.astype(np.uint32) + b

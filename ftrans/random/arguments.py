@@ -29,9 +29,7 @@ def read_dtype(name: str, dtype: Any, kinds: str = "f") -> DType:
 def read_shape(name: str, shape: Any, *parameter_shapes: Shape) -> Shape:
     """The shape of a sample, to which the parameters broadcast. `None` is their common shape."""
     if shape is not None:
-        extents = (
-            shape if isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) else [shape]
-        )
+        extents = shape if isinstance(shape, (tuple, list)) or np.ndim(shape) else [shape]
         try:
             shape = tuple(map(operator.index, extents))
         except ConcretizationTypeError:

@@ -89,7 +89,7 @@ def exponential(key: Any, shape: Any = (), dtype: Any = None) -> Array:
 
 
 def gumbel(key: Any, shape: Any = (), dtype: Any = None, mode: str | None = None) -> Array:
-    """Standard Gumbel numbers. `mode="high"` spends twice the bits, to reach further up the tail."""
+    """Standard Gumbel numbers. `mode="high"` spends twice the bits, to go further up the tail."""
     key, shape, dtype = _read("gumbel", key, shape, dtype)
     limits = ml_dtypes.finfo(dtype)
     if not is_high_precision("gumbel", mode):
