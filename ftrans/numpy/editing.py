@@ -98,7 +98,7 @@ def delete(
     """
     x, axis = along(arr, axis)
     extent = x.shape[axis]
-    index = obj if isinstance(obj, slice) else read_positions(obj, "iub")
+    index: Any = obj if isinstance(obj, slice) else read_positions(obj, "iub")
     if is_traced(index) and index.type.kind != "b" and (assume_unique_indices or not index.ndim):
         keep = ~zeros(extent, bool).at[index].set(True)
         return take(x, true_positions("delete", keep, extent - index.size)[0], axis, mode="clip")

@@ -1,12 +1,14 @@
 """Reading `x[index]`, and the `x.at[index]` that updates a copy of `x`."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, literal, type_of
+from ftrans.boundary import user_facing
 from ftrans.lax.control_flow import fori_loop
 from ftrans.lax.operands import cast, promote, settle
 from ftrans.numpy.conversion import asarray
@@ -21,11 +23,46 @@ from ftrans.source import warn_user
 
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`, with any index that NumPy takes. A position out of range is an `IndexError`."""
-    shape = x.type.shape
-    if type(index) is int and shape and -shape[0] <= index < shape[0]:
-        starts = (index % shape[0], *(0,) * (len(shape) - 1))
-        return shapes.reshape(shapes.strided_slice(x, starts, (1, *shape[1:])), shape[1:])
-    return read(x, select(shape, index, read_mode(None, CLIP)))
+    key = _constant_key(index)
+    view = None if key is None else _constant_view(x.type.shape, key)
+    if view is None:
+        return read(x, select(x.type.shape, index, read_mode(None, CLIP)))
+    starts, counts, steps, shape = view
+    return shapes.reshape(shapes.strided_slice(x, starts, counts, steps), shape)
+
+
+_PLAIN = {int, type(None)}
+
+
+def _constant_key(index: Any) -> tuple[Any, ...] | None:
+    """A hashable form of an index made of Python integers, slices of them, `None` and `...`."""
+    key = []
+    for item in index if type(index) is tuple else (index,):
+        if type(item) is slice:
+            item = (item.start, item.stop, item.step)
+            if not _PLAIN.issuperset(map(type, item)):
+                return None
+        elif type(item) not in _PLAIN and item is not ...:
+            return None
+        key.append(item)
+    return tuple(key)
+
+
+@lru_cache(maxsize=1024)
+def _constant_view(shape: Shape, key: tuple[Any, ...]) -> tuple[Shape, ...] | None:
+    """The slice and the final shape for such an index, unless it needs more than those."""
+    index = tuple(slice(*item) if type(item) is tuple else item for item in key)
+    selection = select(shape, index, FILL)
+    if not shape or 0 in selection.shape or any(isinstance(e, Array) for e in selection.entries):
+        return None
+    return (*_constant_slice(selection), selection.shape)
+
+
+def _constant_slice(selection: Selection) -> tuple[Shape, Shape, Shape]:
+    """The starts, counts and steps of the part of the array that the selection may read."""
+    spans = list(map(_span, selection.entries, selection.source))
+    steps = tuple(span.step if len(span) > 1 else 1 for span in spans)
+    return tuple(span.start for span in spans), tuple(map(len, spans)), steps
 
 
 def read(x: Array, selection: Selection) -> Array:
@@ -37,9 +74,7 @@ def read(x: Array, selection: Selection) -> Array:
         return shapes.zeros(x.type.with_shape(shape))
     if not x.size:
         raise IndexError(f"An array of shape {source} has no elements to index.")
-    spans = [_span(entry, extent) for entry, extent in zip(entries, source, strict=True)]
-    steps = [span.step if len(span) > 1 else 1 for span in spans]
-    x = shapes.strided_slice(x, [span.start for span in spans], list(map(len, spans)), steps)
+    x = shapes.strided_slice(x, *_constant_slice(selection))
     if picked and not block:
         starts = [entry if isinstance(entry, Array) else _position(0) for entry in entries]
         x = dynamic_slice(x, starts, [1 if axis in picked else n for axis, n in enumerate(x.shape)])
@@ -134,7 +169,7 @@ def _fitted(values: Array, selection: Selection) -> Array:
 
 def _write_window(x: Array, entries: Sequence[Any], values: Array, combiner: str) -> Array:
     spans = [entry if type(entry) is range else range(1) for entry in entries]
-    values = shapes.reshape(values, map(len, spans))
+    values = shapes.reshape(values, list(map(len, spans)))
     values = shapes.reverse(values, [axis for axis, span in enumerate(spans) if span.step < 0])
     firsts = [min(e[0], e[-1]) if type(e) is range else e for e in entries]
     starts = [first if isinstance(first, Array) else _position(first) for first in firsts]
@@ -234,6 +269,7 @@ class IndexedArray:
         touched = write(nowhere, selection, as_array(True), "set", mode)
         return [x, write(ones, selection, values, "mul", mode), touched]
 
+    @user_facing
     def get(self, *, fill_value: Any = None, **options: Any) -> Array:
         """`x[index]`, with a choice of `mode`. Giving `fill_value` alone selects "fill"."""
         if fill_value is not None and options.get("mode") is None:
@@ -243,37 +279,44 @@ class IndexedArray:
             return read_or_fill(self.array, selection, fill_value)
         return read(self.array, selection)
 
+    @user_facing
     def set(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] = values`."""
         return self._update(values, "set", options)
 
+    @user_facing
     def add(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] += values`."""
         return self._update(values, "add", options)
 
+    @user_facing
     def subtract(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] -= values`."""
         selection, mode = self._select(FILL, **options)
         x, values = _update_operands(self.array, values)
         return write(x, selection, ew.neg(values), "add", mode)
 
+    @user_facing
     def multiply(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] *= values`."""
         return self._update(values, "mul", options)
 
     mul = multiply
 
+    @user_facing
     def divide(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] /= values`. Integers become floats."""
         x, divisors, _ = self._combined(values, options)
         return ew.div(*promote(x, divisors, inexact=True))
 
+    @user_facing
     def power(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] **= values`."""
         x, exponents, touched = self._combined(values, options)
         # Elsewhere the base is 1, so that a negative element puts no NaN in the derivative.
         return ew.select(touched, ew.select(touched, x, 1) ** exponents, x)
 
+    @user_facing
     def apply(self, func: Callable[[Array], Any], **options: Any) -> Array:
         """The array after `x[index] = func(x[index])`, for an elementwise `func`."""
         selection, mode = self._select(FILL, **options)
@@ -292,10 +335,12 @@ class IndexedArray:
 
         return write(x, selection, fori_loop(0, repeats.max(), step, values), "set", mode)
 
+    @user_facing
     def min(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] = minimum(x[index], values)`."""
         return self._update(values, "min", options)
 
+    @user_facing
     def max(self, values: Any, **options: Any) -> Array:
         """The array after `x[index] = maximum(x[index], values)`."""
         return self._update(values, "max", options)

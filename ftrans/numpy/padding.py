@@ -10,6 +10,7 @@ from ftrans.array import Array
 from ftrans.lax.operands import cast, normalize_axis
 from ftrans.numpy import reductions
 from ftrans.numpy.conversion import asarray
+from ftrans.numpy.functional import apply_along_axis
 from ftrans.numpy.quantiles import median
 from ftrans.numpy.reshaping import flip, tile
 from ftrans.numpy.shape_arguments import is_traced, known, operand
@@ -133,10 +134,16 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
 
     The modes, with their keywords, are "constant" (`constant_values`), "edge", "wrap", "reflect"
     and "symmetric" (`reflect_type`), "linear_ramp" (`end_values`), "maximum", "minimum", "mean"
-    and "median" (`stat_length`), and "empty".
+    and "median" (`stat_length`), and "empty". A function `mode(row, widths, axis, kwargs)` is
+    given each row along each axis, padded with zeros, and returns it filled in.
     """
     x = operand(array)
     widths = _widths(pad_width, x.ndim)
+    if callable(mode):
+        x = pad(x, widths) if widths else x
+        for axis, pair in enumerate(widths):
+            x = apply_along_axis(mode, axis, x, tuple(pair), axis, kwargs)
+        return x
     if mode not in _MODES:
         raise ValueError(f"pad has the modes {list(_MODES)}, but not {mode!r}.")
     border, keyword, default = _MODES[mode]

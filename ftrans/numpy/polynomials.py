@@ -28,7 +28,7 @@ __all__ = [
 
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial `p` at `x`, by Horner's rule. Every step is unrolled, whatever `unroll` is."""
-    coefficients, x = promote(p, x, inexact=True)
+    coefficients, x = promote(p, x)
     if not coefficients.ndim:
         raise ValueError("polyval needs an array of coefficients, not a scalar.")
     shape = broadcast_shapes(coefficients.shape[1:], x.shape)
@@ -61,8 +61,8 @@ def _or_zero(p: Array) -> Array:
 
 def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
     """The product of two polynomials. `trim_leading_zeros` needs values that are not traced."""
-    arrays = [trim_zeros(x, "f") if trim_leading_zeros else operand(x) for x in (a1, a2)]
-    return convolve(*map(_or_zero, arrays))
+    first, second = (trim_zeros(x, "f") if trim_leading_zeros else operand(x) for x in (a1, a2))
+    return convolve(_or_zero(first), _or_zero(second))
 
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Products of two arrays: matrix, dot, tensor, outer and cross products."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
@@ -39,7 +40,7 @@ def multiply(x: Array, y: Array) -> Array:
 
 
 def product(x: Array, y: Array, labels: Sequence[Sequence[int]], precision: Any) -> Array:
-    """`Labels` are taken to be numbered by first use already, which saves `@` that work."""
+    """`Labels` are taken to be numbered by first use already, which keeps eager calls short."""
     if isinstance(labels, Labels) and x.type.kind != "b":
         return contract.bind(x, y, labels=labels, precision=resolve_precision(precision))
     return labelled_product(x, y, labels, precision, None)
@@ -86,12 +87,17 @@ def matmul(
     return as_preferred(result, preferred_element_type)
 
 
+@lru_cache(maxsize=256)
+def _pairing(left_rank: int, right_rank: int, left: Shape, right: Shape) -> Labels:
+    paired, fresh = dict(zip(right, left, strict=True)), itertools.count(left_rank)
+    first = tuple(range(left_rank))
+    second = tuple(paired[axis] if axis in paired else next(fresh) for axis in range(right_rank))
+    return Labels(first, second, tuple(label for label in first + second if label not in left))
+
+
 def _sum_over(x: Array, y: Array, left: Shape, right: Shape, precision: Any) -> Array:
     """Sum products over these pairs of axes. The other axes of `x`, then those of `y`, remain."""
-    paired = dict(zip(right, left, strict=True))
-    labels = [paired.get(axis, x.ndim + axis) for axis in range(y.ndim)]
-    result = [label for label in (*range(x.ndim), *labels) if label not in left]
-    return product(x, y, (range(x.ndim), labels, result), precision)
+    return product(x, y, _pairing(x.ndim, y.ndim, left, right), precision)
 
 
 def dot(
@@ -182,7 +188,7 @@ def kron(a: Any, b: Any) -> Array:
     blocks = multiply(
         shapes.keep_axes(x, range(1, 2 * rank, 2)), shapes.keep_axes(y, range(0, 2 * rank, 2))
     )
-    return shapes.reshape(blocks, map(operator.mul, x.shape, y.shape))
+    return shapes.reshape(blocks, list(map(operator.mul, x.shape, y.shape)))
 
 
 def cross(

@@ -60,6 +60,8 @@ def _reduce(
         x = ew.select(_mask(where, x), x, literal(reduction.identity(x.dtype), x.dtype))
     result = reduction(x, axes)
     if initial is not None:
+        if not x.size:
+            result = ew.stop_gradient(result)  # sharing a derivative among no ties would give NaN
         start = cast(initial, x.dtype, Weak.PYTHON)
         if start.ndim:
             raise ValueError(f"`initial` must be a scalar, but it has shape {start.shape}.")

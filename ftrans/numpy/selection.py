@@ -12,9 +12,9 @@ from ftrans.numpy.conversion import asarray
 from ftrans.numpy.shape_arguments import is_traced
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import broadcast_shapes
-from ftrans.primitives.effects import OutOfBounds, bounds_check
+from ftrans.primitives.effects import bounds_check, refuse_known_index
 from ftrans.settings import active
-from ftrans.trace import Tracer, current_source
+from ftrans.trace import Tracer
 
 # The modes, for a position out of range: raise IndexError; move it to the nearest end; or leave
 # it outside, where a read gives a fill value and a write is dropped.
@@ -174,8 +174,7 @@ def resolve(index: Any, size: int, axis: int, mode: str, wrap_negative: bool = T
         low, high = (int(index.min()), int(index.max())) if index.size else (0, -1)
     if low < lowest or high >= size:
         if mode == CHECK:
-            worst = np.array(high if high >= size else low)
-            raise OutOfBounds(size, axis, "index")(current_source(), worst)
+            refuse_known_index(high if high >= size else low, size, axis)
         index = np.where(index < lowest, size if mode == FILL else 0, _at_most(index, size))
         if mode == CLIP:
             index = np.minimum(index, size - 1)

@@ -147,7 +147,7 @@ def setdiff1d(
 
     The padding is 0 by default.
     """
-    x, starts = flat(ar1), True
+    x, starts = flat(ar1), as_array(True)
     if not assume_unique:
         _, x, starts = _runs(x)
     keep = isin(x, ar2, invert=True) & starts

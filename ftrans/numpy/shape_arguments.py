@@ -42,7 +42,7 @@ def along(x: Any, axis: int | None) -> tuple[Array, int]:
 
 def integers(values: Any) -> Shape:
     """One integer or a sequence of them, as a tuple."""
-    if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0):
+    if isinstance(values, (tuple, list, range)) or getattr(values, "shape", None):
         return tuple(map(operator.index, values))
     return (operator.index(values),)
 

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from ftrans.array import Array, is_array_like
 from ftrans.array_methods import ArrayMethods
+from ftrans.boundary import user_facing
 from ftrans.numpy import (
     editing,
     indexing,
@@ -87,4 +88,4 @@ _FUNCTIONS = {
 for _module, _names in _FUNCTIONS.items():
     _MEMBERS |= {name: getattr(_module, name) for name in _names.split()}
 for _name, _member in _MEMBERS.items():
-    setattr(ArrayMethods, _name, _member)
+    setattr(ArrayMethods, _name, user_facing(_member) if callable(_member) else _member)

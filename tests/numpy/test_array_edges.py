@@ -1,4 +1,4 @@
-"""Reductions, products and sorting where libraries go wrong: ties, zeros, narrow types, bad input."""
+"""Array functions where libraries go wrong: ties, zeros, narrow dtypes and bad input."""
 
 import numpy as np
 import pytest

@@ -1,5 +1,6 @@
 """The functions that are not elementwise, against NumPy and JAX and under transformations."""
 
+import re
 import warnings
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import ftrans
 import ftrans.numpy as fnp
-from ftrans.testing import check_grads
+from ftrans.testing import check_grads, check_transforms
 from tests.support.expressions import SHAPES
 from tests.support.numpy_table import EXPRESSIONS
 
@@ -46,6 +47,15 @@ def from_numpy(case, arguments):
         return case.function(np)(*arguments)
 
 
+def test_the_table_leaves_no_function_out():
+    modules = """calculus editing einstein functional grids joining matrices nan_reductions padding
+    polynomials products quantiles reductions reshaping searching sets sorting statistics taking"""
+    public = {name for module in modules.split() for name in getattr(fnp, module).__all__}
+    used = {name for case in EXPRESSIONS for name in re.findall(r"\w+", case.text)}
+    # These have tests of their own: the first returns no array, and NumPy runs the rest in place.
+    assert public - used == {"einsum_path", "fill_diagonal", "place", "put", "put_along_axis"}
+
+
 @cases()
 def test_eager_results_are_numpys(case):
     for dtype in dtypes_of(case):
@@ -78,6 +88,13 @@ def test_derivatives_match_finite_differences(case):
     function, arguments = of_floats(case)
     if arguments:
         check_grads(function, arguments, order=2)
+
+
+@cases(without="EN")
+def test_the_laws_of_transformations_hold(case):
+    function, arguments = of_floats(case)
+    with ftrans.disable_jit():
+        assert check_transforms(function, arguments)
 
 
 @cases(without="E")

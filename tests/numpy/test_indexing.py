@@ -47,7 +47,9 @@ def indexed(draw):
 
 def with_traced_positions(transform, function, x, index, *others):
     """`function(x, index, *others)`, with each integer array of the index passed as an argument."""
-    places = [i for i, item in enumerate(index) if getattr(item, "dtype", np.dtype(bool)) != bool]
+    places = [
+        i for i, item in enumerate(index) if np.issubdtype(getattr(item, "dtype", bool), np.integer)
+    ]
 
     def call(x, arrays, *others):
         items = dict(enumerate(index)) | dict(zip(places, arrays, strict=True))
