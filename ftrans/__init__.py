@@ -7,7 +7,6 @@ from ftrans import nn
 from ftrans import debug, test_util, testing
 from ftrans import ops
 from ftrans import scipy
-from ftrans import scipy
 from ftrans import optim, random
 from ftrans.array import Array
 from ftrans.serialization import load, save
@@ -24,7 +23,7 @@ from ftrans.transforms.custom import closure_convert, custom_jvp, custom_vjp
 from ftrans.transforms.derivatives import jvp, linear_transpose, linearize, vjp
 from ftrans.transforms.grad import grad, value_and_grad
 from ftrans.transforms.jacobians import hessian, jacfwd, jacrev
-from ftrans.transforms.jit import jit
+from ftrans.transforms.jit import clear_caches, jit
 from ftrans.transforms.placement import (
     block_until_ready,
     default_backend,

@@ -29,6 +29,14 @@ def _logistic(x: HostArray) -> HostArray:
     return np.where(x < 0, small, one) / (one + small)
 
 
+def _power(x: HostArray, y: HostArray) -> HostArray:
+    result = np.power(x, y)
+    # For a lone exponent of 1/2 NumPy takes the square root, which differs at -0.0 and -inf.
+    if x.dtype.kind != "c" and y.size and y.flat[0] == 0.5:
+        return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
+    return result
+
+
 def _power_base_partial(t: Array, out: Array, x: Array, y: Array) -> Array:
     # x**0 is constant, and must not become 0 * x**-1 at zero.
     lowered = select(bit_and(eq(x, 0), eq(y, 0)), 0, sub(y, 1))
@@ -69,9 +77,9 @@ logistic = Elementwise(
     "logistic", _logistic, "fc", lambda t, out, x: mul(t, mul(out, sub(1, out))), cost=22
 )
 sin: Elementwise = Elementwise("sin", np.sin, "fc", lambda t, out, x: mul(t, cos(x)), cost=30)
-cos = Elementwise("cos", np.cos, "fc", lambda t, out, x: mul(t, neg(sin(x))), cost=30)
+cos: Elementwise = Elementwise("cos", np.cos, "fc", lambda t, out, x: mul(t, neg(sin(x))), cost=30)
 power: Elementwise = Elementwise(
-    "pow", np.power, "fc", _power_base_partial, _power_exponent_partial, cost=80
+    "pow", _power, "fc", _power_base_partial, _power_exponent_partial, cost=80
 )
 cbrt = Elementwise("cbrt", np.cbrt, "f", lambda t, out, x: div(t, mul(3, mul(out, out))), cost=35)
 exp2 = Elementwise("exp2", np.exp2, "fc", lambda t, out, x: mul(t, mul(out, math.log(2))), cost=16)
@@ -96,7 +104,7 @@ atan2 = Elementwise(
     cost=45,
 )
 sinh: Elementwise = Elementwise("sinh", np.sinh, "fc", lambda t, out, x: mul(t, cosh(x)), cost=35)
-cosh = Elementwise("cosh", np.cosh, "fc", lambda t, out, x: mul(t, sinh(x)), cost=25)
+cosh: Elementwise = Elementwise("cosh", np.cosh, "fc", lambda t, out, x: mul(t, sinh(x)), cost=25)
 asinh = Elementwise(
     "asinh", np.arcsinh, "fc", lambda t, out, x: mul(t, rsqrt(add(1, mul(x, x)))), cost=55
 )

@@ -122,7 +122,7 @@ ndtri = Elementwise(
 lgamma: Elementwise = Elementwise(
     "lgamma", _lgamma, "f", lambda t, out, x: mul(t, digamma(x)), cost=80
 )
-digamma = Elementwise(
+digamma: Elementwise = Elementwise(
     "digamma", _from_scipy("digamma"), "f", lambda t, out, x: mul(t, _trigamma(x)), cost=80
 )
 # Hurwitz's zeta function, the sum of (q + k)**-s over k = 0, 1, ..., for q >= 0. NaN for q < 0.
@@ -141,4 +141,4 @@ bessel_i0e: Elementwise = Elementwise(
     lambda t, out, x: mul(t, sub(bessel_i1e(x), mul(sign(x), out))),
     cost=40,
 )
-bessel_i1e = Elementwise("bessel_i1e", _odd("i1e"), "f", _i1e_partial, cost=40)
+bessel_i1e: Elementwise = Elementwise("bessel_i1e", _odd("i1e"), "f", _i1e_partial, cost=40)

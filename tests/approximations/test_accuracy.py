@@ -165,6 +165,13 @@ def test_conversions_of_every_half_and_every_tie(dtype):
         assert np.isnan(found[~numbers].view(dtype)).all()
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_scalar_exponent_of_one_half_is_no_special_case(dtype):
+    x, half = np.array([-np.inf, -0.0, 4], dtype), np.array(0.5, dtype)
+    for power in Primitive.registry["pow"], compiled("pow"):
+        assert_same_kind_of_number(apply(power, x, half), np.array([np.inf, 0, 2], dtype), 0)
+
+
 def test_eager_fma_rounds_once():
     rng = np.random.default_rng(0)
     x, y, z = rng.normal(size=(3, 2000)) * 10.0 ** rng.integers(-100, 100, (3, 2000))

@@ -175,6 +175,8 @@ def test_reductions_in_log_space(name, options):
 def test_integers_become_floats_and_factorials_are_exact():
     assert special.erf(np.arange(3, dtype=np.int32)).dtype == np.float32
     assert special.gammainc(np.ones(3, np.float16), 2).dtype == np.float16
+    assert special.polygamma(np.arange(2, dtype=np.int32), 2.0).dtype == np.float32
+    assert (special.multigammaln(3.0, 2) * np.ones(2, np.float32)).dtype == np.float32
     assert special.factorial(np.arange(16)).tolist() == [math.factorial(n) for n in range(16)]
     assert special.comb(np.int32(5), 3, repetition=True) == 35
 

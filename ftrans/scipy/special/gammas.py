@@ -156,15 +156,14 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
         raise ValueError(f"multigammaln needs a dimension of 1 or more, but got {d}.")
     (a,) = promote(a, inexact=True)
     terms = special.lgamma(a[..., None] - fnp.arange(d, dtype=a.dtype) / 2)
-    return terms.sum(axis=-1) + d * (d - 1) / 4 * math.log(math.pi)
+    return with_type_of(terms.sum(axis=-1) + d * (d - 1) / 4 * math.log(math.pi), a.type)
 
 
 def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of order `n` of `digamma`, for integers `n >= 0`."""
     if type_of(n).kind not in "iu":
         raise ValueError(f"polygamma's order must be an integer, but got {type_of(n)}.")
-    (x,) = promote(x, inexact=True)
-    return special.polygamma(cast(n, x.dtype, x.type.weak), x)
+    return special.polygamma(n, x)
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:

@@ -14,8 +14,8 @@ def floats(*operands: Any) -> list[Array]:
 
 def standardize(x: Any, loc: Any, scale: Any, *shapes: Any) -> list[Array]:
     """`(x - loc) / scale`, then `scale` and the shape parameters, all of one dtype."""
-    x, loc, scale, *shapes = floats(x, loc, scale, *shapes)
-    return [(x - loc) / scale, scale, *shapes]
+    x, loc, scale, *promoted = floats(x, loc, scale, *shapes)
+    return [(x - loc) / scale, scale, *promoted]
 
 
 def is_no_count(k: Array) -> Array:
