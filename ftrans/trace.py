@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ftrans import errors
+from ftrans import errors, nans
 from ftrans.array import Array, ArrayType, Concrete, HostArray, Literal, deleted_error
 from ftrans.device import device_for
 from ftrans.ir import Atom, Equation, Program, Var, programs_in
@@ -155,6 +155,7 @@ class Interpreter:
     """Gives meaning to primitives. A `with` block makes it current."""
 
     description = "a transformation"
+    may_not_run = False  # it records a branch or the body of a loop
 
     def __init__(self) -> None:
         self.parent: Interpreter = context.interpreter
@@ -239,9 +240,8 @@ def current_source() -> Source | None:
 
 
 def check_for_nans(primitive: Primitive, operands: Sequence[Array], result: Any) -> None:
-    for array in result if primitive.multiple_results else [result]:
-        if array.type.kind in "fc" and np.isnan(array._value("array")).any():
-            raise FloatingPointError(f"{primitive.name} made a NaN at {current_source()}.")
+    results = result if primitive.multiple_results else [result]
+    nans.check_operation(primitive.name, operands, results, current_source())
 
 
 def live_interpreters() -> Iterator[Interpreter]:
@@ -281,6 +281,12 @@ def require_usable(value: Array) -> None:
     """Raise if `value` has escaped its transformation or has been deleted."""
     if not (isinstance(value, Tracer) and is_live(value)):
         require_concrete([value])
+
+
+def require_not_escaped(values: Sequence[Any]) -> None:
+    for x in values:
+        if isinstance(x, Tracer) and not is_live(x):
+            raise escaped_error(x)
 
 
 class Staged(Tracer):
@@ -372,9 +378,11 @@ def stage(
     types: Sequence[ArrayType],
     description: str = "a transformation",
     names: Callable[[], Sequence[str]] = tuple,
+    may_not_run: bool = False,
 ) -> tuple[Program, list[Array]]:
     """Trace `function` to a program whose inputs are the values it captured, then its own."""
     with Stager(description, names) as stager:
+        stager.may_not_run = may_not_run
         return stager.finish(function(*map(stager.new_input, types)))
 
 
@@ -396,8 +404,8 @@ def run(
     try:
         for equation in program.equations:
             primitive, atoms, params, results, source = equation
-            if outer_source and outer_source.backward and source and not source.backward:
-                source = source._replace(backward=True)
+            if source and outer_source and (outer_source.backward or outer_source.masked):
+                source = source.within(outer_source)
             context.source = source
             inputs = [values[atom] if isinstance(atom, Var) else atom for atom in atoms]
             if apply is None:

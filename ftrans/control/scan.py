@@ -163,14 +163,18 @@ def scan_in_python(
     arrays: Sequence[Array],
     length: int,
     reverse: bool,
+    unify: Callable[..., Sequence[Array]] = lambda *rows: rows,
 ) -> list[Array]:
+    """`unify` gives the rows of one output a common dtype, if they can lack one."""
     rows = []
     for i in reversed(range(length)) if reverse else range(length):
         slices = [reshape(slice_axis(x, 0, i, i + 1), x.shape[1:]) for x in arrays]
         carry, row = cut(step(*carry, *slices), len(carry))
-        rows.append([reshape(y, (1, *y.shape)) for y in row])
+        rows.append(row)
     columns = zip(*(rows[::-1] if reverse else rows), strict=True)
-    return carry + [concatenate(column, 0) for column in columns]
+    return carry + [
+        concatenate([reshape(y, (1, *y.shape)) for y in unify(*column)], 0) for column in columns
+    ]
 
 
 def _renamed(program: Program, leading: Sequence[Atom]) -> tuple[list[Equation], tuple[Atom, ...]]:

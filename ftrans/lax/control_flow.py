@@ -75,7 +75,7 @@ def _trace_loop(
             joined.extend(_joined(type, x.type) for type, x in zip(types, new, strict=True))
             return with_types(new, joined) + rest
 
-        program, captured = stage(body, [*types, *slices], name)
+        program, captured = stage(body, [*types, *slices], name, may_not_run=True)
         if joined == types:
             return program, captured, carry
         carry = [cast(x, type.dtype, type.weak) for x, type in zip(carry, joined, strict=True)]
@@ -126,12 +126,13 @@ def scan(
         ]
 
     if _in_python() and steps:
-        results = scan_in_python(step, carry, arrays, steps, bool(reverse))
+        results = scan_in_python(step, carry, arrays, steps, bool(reverse), promote)
     else:
         body, captured, carry = _trace_loop(
             "scan", step, carry, [sliced_type(x.type) for x in arrays]
         )
-        results = scan_primitive.bind(
+        # With no steps there is no loop, and so nothing that could be hoisted out of one.
+        results = (scan_primitive.bind if steps else scan_primitive.interpret)(
             *captured,
             *carry,
             *arrays,
@@ -197,13 +198,19 @@ def fori_loop(
         )
     start, stop = promote(lower, upper)
 
-    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        return ew.add(carry[0], 1), body_fun(*carry)
+    leaves, structure = flatten_arrays(init_val, "fori_loop: init_val")
+
+    def step(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        count, values = carry
+        result = body_fun(count, structure.unflatten(values))
+        return ew.add(count, 1), _checked_carry("fori_loop", result, structure, values)
 
     if isinstance(lower, Tracer) or isinstance(upper, Tracer):
-        return while_loop(lambda carry: ew.lt(carry[0], stop), step, (start, init_val))[1]
-    length = max(int(upper) - int(lower), 0)
-    return scan(lambda carry, _: (step(carry), None), (start, init_val), length=length)[0][1]
+        last = while_loop(lambda carry: ew.lt(carry[0], stop), step, (start, leaves))
+    else:
+        length = max(int(upper) - int(lower), 0)
+        last = scan(lambda carry, _: (step(carry), None), (start, leaves), length=length)[0]
+    return structure.unflatten(last[1])
 
 
 def _choose(
@@ -220,7 +227,9 @@ def _choose(
         Flattened(f, structure, f"{name}: the result of {label}")
         for f, label in zip(functions, labels, strict=True)
     ]
-    traced = [stage(function, [x.type for x in leaves], name) for function in flat]
+    traced = [
+        stage(function, [x.type for x in leaves], name, may_not_run=True) for function in flat
+    ]
     outputs, types = flat[0].structure, traced[0][0].output_types
     for function, (program, _), label in zip(flat, traced, labels, strict=True):
         require_same_structure(function.structure, outputs, function.what, labels[0])
@@ -275,6 +284,8 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
         raise TypeError(
             f"switch needs an integer scalar and some branches, not {number.type} and {len(branches)}."
         )
+    if number.dtype == promotion.uint64:
+        number = ew.minimum(number, len(branches))
     clamped = ew.convert(
         ew.clamp(ew.convert(number, promotion.int64), 0, len(branches) - 1), promotion.int32
     )
@@ -287,6 +298,8 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     """Apply `f` to each slice of `xs` in turn, or to `batch_size` slices at once, and stack the results."""
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]
+    if batch_size < 0:
+        raise ValueError(f"map: batch_size cannot be negative, but it is {batch_size}.")
     arrays, structure = flatten_arrays(xs, "map: xs")
     length = _scan_length(arrays, structure, None)
     count = length // batch_size if batch_size > 0 else 0
@@ -308,6 +321,8 @@ def associative_scan(
     """The running combinations of `elems` along `axis` by the associative `fn`, which is called
     on many elements at once."""
     arrays, structure = flatten_arrays(elems, "associative_scan: elems")
+    if not arrays:
+        raise ValueError("associative_scan: `elems` holds no arrays.")
     axis = normalize_axis(axis, arrays[0].ndim)
     if any(x.ndim <= axis or x.shape[axis] != arrays[0].shape[axis] for x in arrays):
         raise ValueError(

@@ -13,7 +13,7 @@ from ftrans.primitives.indexing import gather
 from ftrans.primitives.reductions import first_position, reduce_max
 from ftrans.primitives.shapes import reshape, zeros
 from ftrans.source import Source
-from ftrans.trace import Params, Primitive, current_source
+from ftrans.trace import Params, Primitive, current_source, live_interpreters
 
 
 class Effect(Primitive):
@@ -80,6 +80,14 @@ class OutOfBounds:
             f"{self.what} {index} is out of bounds for axis {self.axis} with size {self.size}, "
             f"at {source}.{advice if self.what == 'index' else ''}"
         )
+
+
+def refuse_known_index(index: int, size: int, axis: int) -> None:
+    """Raise `IndexError` now, or from a branch or a loop's body, only if that is ever run."""
+    error = OutOfBounds(size, axis, "index")
+    if not any(interpreter.may_not_run for interpreter in live_interpreters()):
+        raise error(current_source(), np.array(index))
+    fail.bind(literal(True, promotion.bool_), literal(index, promotion.int64), error=error)
 
 
 def bounds_check(

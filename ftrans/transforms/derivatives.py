@@ -9,6 +9,7 @@ import optree
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, Concrete, as_array, is_array_like
+from ftrans.boundary import user_facing
 from ftrans.interpreters.jvp import jvp_flat
 from ftrans.interpreters.split import Pending, split_flat
 from ftrans.interpreters.transpose import pull_back
@@ -51,6 +52,11 @@ def flatten_tangents(
         if type.kind not in "fc" or getattr(leaf, "dtype", None) == promotion.float0:
             tangents.append(None)
             continue
+        if not is_array_like(leaf):
+            path = pytrees.leaf_paths(structure)[position]
+            raise TypeError(
+                f"{what}{path} is a {leaf.__class__.__name__}, not an array like {type}."
+            )
         tangent = as_array(leaf)
         if tangent.shape != type.shape or (tangent.type.kind == "c" and type.kind != "c"):
             path = pytrees.leaf_paths(structure)[position]
@@ -89,6 +95,7 @@ class WithAux:
         return (*results, self.aux) if self.has_aux else results
 
 
+@user_facing
 def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = False) -> Any:
     """Return `fun(*primals)` and its derivative in the direction `tangents` (forward mode)."""
     require_callable(fun, "jvp")
@@ -140,6 +147,7 @@ class Derivative:
     def __init__(self, linear: LinearMap, backward: bool) -> None:
         self.linear, self.backward = linear, backward
 
+    @user_facing
     def __call__(self, *args: Any) -> Any:
         if not self.backward:
             return self.linear.push(*args)
@@ -203,17 +211,20 @@ def _derivative(fun: Any, primals: Any, has_aux: bool, backward: bool) -> Any:
     return function.attach(linear.outputs.unflatten(results), Derivative(linear, backward))
 
 
+@user_facing
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """Return `fun(*primals)` and a function that gives its JVP for any tangents."""
     return _derivative(fun, primals, has_aux, backward=False)
 
 
+@user_facing
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """Return `fun(*primals)` and its pullback, which maps a cotangent of the result to a tuple
     with a cotangent for each primal (reverse mode). It may be called late, or many times."""
     return _derivative(fun, primals, has_aux, backward=True)
 
 
+@user_facing
 def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., Any]:
     """The transpose of a linear function. Of `primals` only the shapes and dtypes matter."""
     leaves, structure = pytrees.flatten(primals)

@@ -8,6 +8,7 @@ from typing import Any
 from ftrans import pytrees
 from ftrans.array import Array, as_array, is_array_like
 from ftrans.pytrees import Structure
+from ftrans.trace import require_not_escaped
 
 
 def name_of(function: Any) -> str:
@@ -75,6 +76,7 @@ class Flattened:
     def __call__(self, *leaves: Any) -> list[Array]:
         result = self.function(*self.inputs.unflatten(leaves))  # type: ignore[misc]
         flat, self.structure = flatten_arrays(result, self.what)
+        require_not_escaped(flat)
         return flat
 
 

@@ -1,14 +1,18 @@
 """Mapping a function over an axis of its arguments."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
+
+import numpy as np
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, as_array, is_array_like
+from ftrans.boundary import user_facing
 from ftrans.interpreters.batch import Axis, batch_flat
 from ftrans.primitives.elementwise import convert
 from ftrans.primitives.shapes import add_mapped_axis, move_axis
+from ftrans.trace import require_not_escaped
 from ftrans.transforms.trees import argument_names, leaf_names, name_of, require_callable
 
 
@@ -44,11 +48,22 @@ def _common_size(
     return size
 
 
-def _placed(x: Array, mapped: bool, axis: int | None, size: int, path: Callable[[], str]) -> Array:
+def _leaf_path(structure: pytrees.Structure, number: int) -> str:
+    return pytrees.leaf_paths(structure)[number]
+
+
+def _placed(x: Any, mapped: bool, axis: int | None, size: int, path: Callable[[], str]) -> Any:
     if axis is None:
         if mapped:
             raise ValueError(f"vmap: result{path()} differs by example, but its out_axes is None.")
         return x
+    if isinstance(x, np.ndarray) and x.dtype == promotion.float0:
+        return np.moveaxis(np.zeros((size, *x.shape), x.dtype), 0, axis)
+    if not isinstance(x, Array):
+        raise TypeError(
+            f"vmap: result{path()} is a {type(x).__name__}, which cannot have a mapped axis. "
+            "Give it `None` in `out_axes`."
+        )
     x = x if mapped else add_mapped_axis(x, size)
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(f"vmap: out_axes {axis} is out of range for result{path()}, {x.type}.")
@@ -57,6 +72,7 @@ def _placed(x: Array, mapped: bool, axis: int | None, size: int, path: Callable[
     return move_axis(x, 0, axis % x.ndim)
 
 
+@user_facing
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
@@ -74,6 +90,7 @@ def vmap(
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     @wraps(fun, updated=())
+    @user_facing
     def mapped_function(*args: Any, **kwargs: Any) -> Any:
         if isinstance(in_axes, tuple) and len(in_axes) != len(args):
             raise ValueError(
@@ -101,18 +118,13 @@ def vmap(
             positional, named = structure.unflatten(pytrees.merge(mapped, shared, examples))  # type: ignore[misc]
             results, found = pytrees.flatten(fun(*positional, **named))
             outputs.append(found)
+            require_not_escaped(results)
             return [as_array(x) if is_array_like(x) else x for x in results]
 
         results, flags = batch_flat(flat, Axis(size, axis_name), operands, [True] * len(operands))
         places = pytrees.broadcast_prefix(out_axes, outputs[0], "vmap: out_axes")
         return outputs[0].unflatten(
-            _placed(
-                x if place is None else as_array(x),
-                flag,
-                place,
-                size,
-                lambda number=number: pytrees.leaf_paths(outputs[0])[number],
-            )  # type: ignore[misc]
+            _placed(x, flag, place, size, partial(_leaf_path, outputs[0], number))
             for number, (x, flag, place) in enumerate(zip(results, flags, places, strict=True))
         )
 
