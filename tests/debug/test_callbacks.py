@@ -8,8 +8,7 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans import debug, lax
 from ftrans.testing import check_grads
-
-both_ways = pytest.mark.parametrize("jit", [lambda f: f, ftrans.jit], ids=["eager", "jit"])
+from tests.support.ways import both_ways
 
 
 class Log(list):
