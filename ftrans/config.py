@@ -33,6 +33,9 @@ def _checked(field: str, value: Any) -> dict[str, Any]:
         if value not in _PRECISIONS:
             raise ValueError(f"{field} must be one of {list(_PRECISIONS)}, not {value!r}.")
         value = _PRECISIONS[value]
+    elif field == "traceback_filtering":
+        if value not in ("auto", "off"):
+            raise ValueError(f'{field} must be "auto" or "off", not {value!r}.')
     elif isinstance(_settings.Settings._field_defaults[field], bool):
         if value not in (False, True):
             raise ValueError(f"{field} must be True or False, not {value!r}.")

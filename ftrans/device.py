@@ -46,6 +46,7 @@ class Device:
 
 
 _finders: dict[str, Callable[[], Sequence[Device]]] = {}
+_in_use: set[str] = set()
 
 
 def register_platform(name: str, find_devices: Callable[[], Sequence[Device]]) -> None:
@@ -53,10 +54,17 @@ def register_platform(name: str, find_devices: Callable[[], Sequence[Device]]) -
     _finders[name] = find_devices
 
 
+def devices_in_use() -> list[Device]:
+    """The devices of the platforms that have been asked for so far."""
+    return [device for name in list(_in_use) for device in _finders[name]()]
+
+
 def platform_devices(name: str) -> Sequence[Device]:
     if name not in _finders:
         raise RuntimeError(f"Unknown platform {name!r}. The platforms are {sorted(_finders)}.")
-    return _finders[name]()
+    devices = _finders[name]()
+    _in_use.add(name)
+    return devices
 
 
 def host() -> Device:

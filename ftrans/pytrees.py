@@ -19,6 +19,11 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
         ) from None
 
 
+def node_handler(kind: type) -> Any:
+    """How instances of a class are flattened, or `None` if they are leaves."""
+    return optree.register_pytree_node.get(kind, namespace=NAMESPACE)
+
+
 def is_none(x: Any) -> bool:
     return x is None
 

@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     debug_nans: bool = False
     default_matmul_precision: str | None = None
     default_device: Any = None
+    traceback_filtering: str = "auto"
 
 
 @cache
@@ -35,6 +36,8 @@ class _Active(threading.local):
         Settings(
             enable_x64=flag_from_environment("FTRANS_ENABLE_X64"),
             disable_jit=flag_from_environment("FTRANS_DISABLE_JIT"),
+            debug_nans=flag_from_environment("FTRANS_DEBUG_NANS"),
+            traceback_filtering=os.environ.get("FTRANS_TRACEBACK_FILTERING", "auto"),
         )
     )
 

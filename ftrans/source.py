@@ -15,11 +15,17 @@ class Source(NamedTuple):
     code: CodeType
     offset: int
     backward: bool = False  # the operation is part of the derivative of what this line does
+    masked: bool = False  # it also runs for examples whose results a mapped branch or loop discards
 
     @property
     def line(self) -> int:
         spans = self.code.co_lines()
         return next((line for start, end, line in spans if start <= self.offset < end), 0) or 0
+
+    def within(self, outer: "Source") -> "Source":
+        """This line, in the body of an operation written at `outer`."""
+        backward, masked = self.backward or outer.backward, self.masked or outer.masked
+        return Source(self.code, self.offset, backward, masked)
 
     def __str__(self) -> str:
         return f"{self.code.co_filename}:{self.line}"

@@ -7,13 +7,14 @@ from ftrans.array import Array, ArrayType
 from ftrans.ir import Equation, Program, per_program
 from ftrans.primitives.elementwise import gate
 from ftrans.promotion import bool_
-from ftrans.trace import run, stage_closed
+from ftrans.trace import context, run, stage_closed
 
 
 def run_masked(program: Program, enabled: Array, *operands: Array) -> list[Array]:
     """Run `program`, with effects and further loop iterations only if `enabled`."""
 
     def apply(equation: Equation, inputs: list[Array]) -> Any:
+        context.source = context.source and context.source._replace(masked=True)
         return equation.primitive.masked(enabled, inputs, equation.params)
 
     return run(program, *operands, apply=apply)

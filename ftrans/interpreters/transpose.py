@@ -34,7 +34,7 @@ def pull_back(pending: Pending, cotangents: Sequence[Array | None]) -> list[Arra
                     continue
             elif (cotangent := totals.pop(results[0], None)) is None:
                 continue
-            context.source = source and Source(source.code, source.offset, True)
+            context.source = source and Source(source.code, source.offset, True, source.masked)
             operands = [known.get(atom, atom) if type(atom) is Var else atom for atom in atoms]
             accumulate(atoms, primitive.transpose(cotangent, *operands, **params))
     finally:

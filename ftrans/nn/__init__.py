@@ -3,6 +3,7 @@
 What changes parameters belongs in `ftrans.optim`.
 """
 
+from ftrans import boundary as _boundary
 from ftrans.lax.softmax import log_softmax, logsumexp, softmax
 from ftrans.nn import initializers
 from ftrans.nn.activations import (
@@ -106,3 +107,6 @@ __all__ = [
     "swish",
     "tanh",
 ]
+
+
+_boundary.publish(globals())

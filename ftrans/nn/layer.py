@@ -7,6 +7,7 @@ from typing import Any
 
 from ftrans import pytrees, random
 from ftrans.array import Array, as_array
+from ftrans.boundary import user_facing
 from ftrans.trace import stage
 
 Tree = dict[str, Any]
@@ -52,6 +53,7 @@ class Layer:
         """Return the output and the next state, which is `None` if `state` is."""
         return self.forward(params, *inputs, **options), state
 
+    @user_facing
     def __call__(self, params: Tree, /, *inputs: Any, **options: Any) -> Any:
         """Like `apply`, but return only the output."""
         if not isinstance(params, Mapping):

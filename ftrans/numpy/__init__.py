@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from numpy import euler_gamma, get_printoptions, iterable, newaxis, printoptions, set_printoptions
 
+from ftrans import boundary as _boundary
 from ftrans.numpy import dispatch, fft, linalg, methods, shape_methods, ufunc_methods
 from ftrans.numpy.arithmetic import *
 from ftrans.numpy.calculus import *
@@ -43,3 +44,6 @@ if not TYPE_CHECKING:
     __all__ += ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]
     __all__ += ["fft", "linalg"]
     __all__ += ["c_", "index_exp", "mgrid", "ogrid", "r_", "s_"]
+
+
+_boundary.publish(globals())

@@ -8,6 +8,7 @@ import numpy as np
 from ftrans import promotion
 from ftrans.array import Array, Concrete, literal
 from ftrans.array_methods import ArrayMethods
+from ftrans.boundary import user_facing_operator
 from ftrans.device import Device
 from ftrans.errors import ConcretizationTypeError
 from ftrans.lax.conversion import bitcast_convert_type
@@ -36,6 +37,7 @@ def _refuse(symbol: str, other: Any) -> Any:
 
 
 def _operator(symbol: str, function: Binary) -> Binary:
+    @user_facing_operator
     def method(self: Array, other: Any) -> Any:
         return function(self, other) if isinstance(other, _OPERANDS) else _refuse(symbol, other)
 
@@ -46,6 +48,7 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
     """Most of a small eager program is `+`, `-`, `*` and `/` on floats, where the result's type is
     the left operand's. Going straight to NumPy halves their cost."""
 
+    @user_facing_operator
     def method(self: Array, other: Any) -> Any:
         own = self.type
         if own.kind != "f" or own.weak:
@@ -67,6 +70,7 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
 
 
 def _reflected(symbol: str, function: Binary) -> Binary:
+    @user_facing_operator
     def method(self: Array, other: Any) -> Any:
         return function(other, self) if isinstance(other, _OPERANDS) else _refuse(symbol, other)
 
@@ -214,6 +218,6 @@ _SHORT_PATHS = {
 }
 
 for _name, (_primitive, _ufunc) in _SHORT_PATHS.items():
-    _ATTRIBUTES[_name] = _with_short_path(_primitive, _ufunc, _ATTRIBUTES[_name])
+    _ATTRIBUTES[_name] = _with_short_path(_primitive, _ufunc, _ATTRIBUTES[_name].__wrapped__)
 for _name, _attribute in _ATTRIBUTES.items():
     setattr(ArrayMethods, _name, _attribute)

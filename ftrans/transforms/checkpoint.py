@@ -6,6 +6,7 @@ from typing import Any
 
 from ftrans import pytrees
 from ftrans.array import as_array
+from ftrans.boundary import user_facing
 from ftrans.control import call
 from ftrans.transforms.shapes import trace_call
 from ftrans.transforms.trees import as_positions
@@ -28,6 +29,7 @@ def checkpoint(
         return partial(checkpoint, static_argnums=static_argnums)
 
     @wraps(fun, updated=())
+    @user_facing
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         static = {position % len(args) for position in as_positions(static_argnums)}
         traced = [position not in static for position in range(len(args))]

@@ -8,6 +8,7 @@ from typing import Any
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, as_array, is_array_like
+from ftrans.boundary import user_facing
 from ftrans.control.base import with_types
 from ftrans.control.custom import CustomCall, custom_linear
 from ftrans.ir import Var
@@ -109,6 +110,7 @@ class _CustomFunction:
             return self.label
         return f"{self.label} (its rule is at {code.co_filename}:{code.co_firstlineno})"
 
+    @user_facing
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self.rules:
             setter = "defvjp" if self.reverse_only else "defjvp"

@@ -6,6 +6,7 @@ from typing import Any
 
 from ftrans import pytrees
 from ftrans.array import Array, as_array, is_array_like, literal
+from ftrans.boundary import user_facing
 from ftrans.transforms.derivatives import WithAux, linearize_flat
 from ftrans.transforms.trees import (
     Flattened,
@@ -59,6 +60,7 @@ def _require_scalar(
         )
 
 
+@user_facing
 def value_and_grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -76,6 +78,7 @@ def value_and_grad(
     as_positions(argnums)
 
     @wraps(fun, updated=())
+    @user_facing
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
         selected, positions = select_arguments(fun, argnums, args, kwargs)
         leaves, structure = differentiable_leaves(fun, args, positions, holomorphic, allow_int)
@@ -91,6 +94,7 @@ def value_and_grad(
     return with_gradient
 
 
+@user_facing
 def grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -105,6 +109,7 @@ def grad(
     with_gradient = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
     @wraps(fun, updated=())
+    @user_facing
     def gradient_of(*args: Any, **kwargs: Any) -> Any:
         value, gradient = with_gradient(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient

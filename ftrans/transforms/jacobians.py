@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from ftrans.array import Array
+from ftrans.boundary import user_facing
 from ftrans.interpreters.batch import Axis, batch_flat
 from ftrans.interpreters.jvp import jvp_flat
 from ftrans.primitives import elementwise as ew
@@ -80,6 +81,7 @@ def _jacobian(
     require_callable(fun, "A Jacobian")
 
     @wraps(fun, updated=())
+    @user_facing
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         selected, positions = select_arguments(fun, argnums, args, kwargs)
         leaves, structure = differentiable_leaves(fun, args, positions, holomorphic, allow_int)

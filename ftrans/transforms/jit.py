@@ -1,36 +1,35 @@
 """`jit`: trace once for each kind of argument, and run compiled code."""
 
-import inspect
-import struct
+import contextlib
+import os
+import sys
 import threading
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ftrans import pytrees
-from ftrans.array import Array, Concrete, as_array, deleted_error, is_array_like, type_of
-from ftrans.control.base import interpreting
-from ftrans.control.call import call
-from ftrans.device import Device, Executable, device_for
-from ftrans.interpreters.batch import named_axes
-from ftrans.ir import Program
+from ftrans.boundary import user_facing
+from ftrans.control.base import forget_executables
+from ftrans.device import device_for, devices_in_use
 from ftrans.settings import active
-from ftrans.trace import Evaluator, Tracer, context, require_concrete, stage
-from ftrans.transforms.trees import (
-    argument_names,
-    as_positions,
-    flatten_arrays,
-    leaf_names,
-    name_of,
-    require_callable,
-)
+from ftrans.trace import Tracer
+from ftrans.transforms.arguments import Arguments, Key, Selection, select
+from ftrans.transforms.guards import Guard, Guards, watch
+from ftrans.transforms.lowering import Lowered
+from ftrans.transforms.retracing import Advisor
+from ftrans.transforms.shortcut import Shortcut, write_shortcut
+from ftrans.transforms.traces import Trace, forget_shared_code, runs_natively, trace
+from ftrans.transforms.trees import name_of, require_callable
 
 _MOST_ENTRIES = 256
+# Entries with one key differ in what they captured, and each keeps its own captured arrays alive.
+_MOST_ENTRIES_PER_KEY = 8
+# Each one that does not fit a call delays it a little.
+_MOST_SHORTCUTS = 4
 
 
 class CacheInfo(NamedTuple):
@@ -41,176 +40,200 @@ class CacheInfo(NamedTuple):
 
 
 @dataclass(eq=False)
-class Entry:
-    """A traced function. `captured` are constants of the function, never values from a call."""
+class _Entry:
+    trace: Trace
+    guards: Guards | None  # `None` if the trace may not be used again
+    statics: list[Any]
+    dict_orders: list[list[Any]]
+    # One for each order of dict keys in which the arguments have come.
+    shortcuts: dict[str, Shortcut] = field(default_factory=dict)
 
-    program: Program
-    captured: list[Array]
-    outputs: pytrees.Structure
-    donated: tuple[bool, ...]
-    executables: dict[Device, Executable] = field(default_factory=dict)
-
-
-def static_key(value: Any) -> Hashable:
-    """Tell apart values that compare equal but trace differently: 1, 1.0 and True; 0.0 and -0.0."""
-    if isinstance(value, (float, complex)):
-        return type(value), struct.pack("dd", value.real, value.imag)
-    if isinstance(value, np.generic):
-        return type(value), value.tobytes()
-    if isinstance(value, tuple):
-        return type(value), tuple(map(static_key, value))
-    return type(value), value
+    def stand_ins(self, arguments: Arguments) -> list[tuple[Any, Any]]:
+        pairs = zip(self.statics, arguments.statics, strict=True)
+        return [(old, new) for old, new in pairs if old is not new]
 
 
-def _positions_and_names(
-    fun: Any, numbers: Any, names: Any, what: str
-) -> tuple[set[int], set[str]]:
-    """An argument may be passed either way, so complete each list from the other."""
-    positions = set(as_positions(() if numbers is None else numbers, f"{what}_argnums"))
-    keywords = {names} if isinstance(names, str) else set(names or ())
-    if not positions and not keywords:
-        return positions, keywords
-    try:
-        parameters = list(inspect.signature(fun).parameters.values())
-    except (TypeError, ValueError):
-        return positions, keywords
-    kinds = {parameter.kind for parameter in parameters}
-    unknown = keywords - {parameter.name for parameter in parameters}
-    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
-        raise ValueError(
-            f"{what}_argnames has {sorted(unknown)}, which {name_of(fun)} does not take."
-        )
-    if inspect.Parameter.VAR_POSITIONAL not in kinds and any(
-        p >= len(parameters) for p in positions
-    ):
-        raise ValueError(f"{what}_argnums={numbers} is out of range for {name_of(fun)}.")
-    for position, parameter in enumerate(parameters):
-        either_way = parameter.kind == parameter.POSITIONAL_OR_KEYWORD
-        if either_way and (position in positions or parameter.name in keywords):
-            positions.add(position)
-            keywords.add(parameter.name)
-    return positions, keywords
+class _Cache:
+    """The traces of one jitted function, and the long path of a call.
+
+    It refers to its `Jitted` weakly, so that dropping that frees everything at once.
+    """
+
+    def __init__(self, owner: "Jitted", fun: Any, static: Selection, donated: Selection) -> None:
+        self.owner = weakref.ref(owner)
+        self.fun, self.static, self.donated = fun, static, donated
+        self.entries: OrderedDict[Key, list[_Entry]] = OrderedDict()
+        self.shortcuts: list[Shortcut] = []
+        self.hits, self.misses, self.size = [0], 0, 0
+        self.advisor = Advisor(fun)
+        # Reentrant, as comparing keys runs the user's `__eq__`, and freeing them their `__del__`.
+        self.lock = threading.RLock()
+
+    @user_facing
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active.settings.disable_jit:
+            return self.fun(*args, **kwargs)
+        arguments = Arguments(self.fun, self.static, args, kwargs)
+        entry, is_new = self.find(arguments)
+        if not is_new and runs_natively():
+            self.add_shortcut(entry, arguments)
+        result = entry.trace.run(arguments.operands)
+        if is_new and entry.guards is not None and entry.trace.program.has_effects:
+            # Callbacks run only now, and what they write is the function's own doing too.
+            entry.guards = entry.guards.without_own_writes()
+        return result
+
+    def find(self, arguments: Arguments) -> tuple[_Entry, bool]:
+        """The entry for these arguments, and whether it had to be traced."""
+        with self.lock:
+            candidates = list(self.entries.get(arguments.key, ()))
+            if candidates:
+                self.entries.move_to_end(arguments.key)
+        broken: Guard | None = None
+        for entry in candidates:
+            guards = entry.guards
+            if guards is None:
+                continue
+            if guards.sees_dict_order and entry.dict_orders != arguments.dict_orders():
+                continue
+            each = guards.for_arguments(entry.stand_ins(arguments))
+            found = next((guard for guard in each if not guard.holds()), None)
+            if found is None:
+                self.hits[0] += 1
+                return entry, False
+            broken = broken or found
+        self.misses += 1
+        return self.add_entry(arguments, broken), True
+
+    def add_entry(self, arguments: Arguments, broken: Guard | None) -> _Entry:
+        before = watch(arguments.roots())
+        traced = trace(arguments, self.donated)
+        # A captured tracer belongs to one call of an enclosing transformation.
+        is_reusable = not any(isinstance(x, Tracer) for x in traced.captured)
+        guards = before.without_own_writes() if is_reusable else None
+        entry = _Entry(traced, guards, arguments.statics, arguments.dict_orders())
+        if guards is None:
+            return entry
+        with self.lock:
+            others = self.entries.pop(arguments.key, [])
+            self.entries[arguments.key] = kept = [entry, *others][:_MOST_ENTRIES_PER_KEY]
+            self.size += len(kept) - len(others)
+            while self.size > _MOST_ENTRIES:
+                self.size -= len(self.entries.popitem(last=False)[1])
+        self.advisor.note_guards(guards)
+        self.advisor.note_trace(arguments, broken, self.hits[0])
+        return entry
+
+    def add_shortcut(self, entry: _Entry, arguments: Arguments) -> None:
+        """Let later calls like this one take the short path."""
+        assert entry.guards is not None
+        orders, traced = repr(arguments.dict_orders()), entry.trace
+        if orders not in entry.shortcuts and len(entry.shortcuts) < _MOST_SHORTCUTS:
+            attempt = traced.executable(device_for([*traced.captured, *arguments.operands])).attempt
+            with contextlib.suppress(RecursionError):  # a very deep tree keeps to the long path
+                entry.shortcuts[orders] = write_shortcut(
+                    arguments,
+                    entry.guards.for_arguments(entry.stand_ins(arguments)),
+                    traced.captured,
+                    attempt,
+                    traced.outputs,
+                    self.hits,
+                )
+        shortcut = entry.shortcuts.get(orders)
+        if shortcut is not None and shortcut not in self.shortcuts:
+            self.install([shortcut, *self.shortcuts][:_MOST_SHORTCUTS])
+
+    def install(self, shortcuts: list[Shortcut]) -> None:
+        self.shortcuts, call = shortcuts, self.call
+        for shortcut in reversed(shortcuts):
+            call = shortcut(call)
+        if (owner := self.owner()) is not None:
+            owner.__call__ = call
+
+    def clear(self) -> None:
+        with self.lock:
+            self.entries.clear()
+            self.size = 0
+        self.install([])
+
+
+_caches: weakref.WeakSet[_Cache] = weakref.WeakSet()
+_caches_lock = threading.RLock()
+
+
+def _renew_locks() -> None:
+    """A thread that held a lock at a fork does not exist in the child, and cannot release it."""
+    global _caches_lock
+    _caches_lock = threading.RLock()
+    for cache in _caches:
+        cache.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Jitted:
     """A function compiled by `jit`."""
 
-    def __init__(self, fun: Callable[..., Any], static: Any, donated: Any) -> None:
+    # With `__call__` in a slot, a call enters the generated short path with no method in between.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_cache")
+    __call__: Callable[..., Any]
+
+    def __init__(self, fun: Callable[..., Any], static: Selection, donated: Selection) -> None:
         update_wrapper(self, fun, updated=())
-        self._fun = fun
-        self._static = _positions_and_names(fun, *static, "static")
-        self._donated = _positions_and_names(fun, *donated, "donate")
-        self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
-        self._lock = threading.Lock()
-        self._hits = self._misses = 0
+        self._cache = _Cache(self, fun, static, donated)
+        self._cache.install([])
+        with _caches_lock:
+            _caches.add(self._cache)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __repr__(self) -> str:
+        return f"<jit of {name_of(self._cache.fun)}>"
+
+    def __reduce__(self) -> Any:
+        """A decorated function is pickled by its name, as plain ones are. Traces are left out."""
+        cache, name = self._cache, vars(self).get("__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Jitted, (cache.fun, cache.static, cache.donated))
+
     def cache_info(self) -> CacheInfo:
         """How many calls reused a trace (`hits`) and how many traced the function (`misses`)."""
-        return CacheInfo(self._hits, self._misses, _MOST_ENTRIES, len(self._entries))
+        cache = self._cache
+        return CacheInfo(cache.hits[0], cache.misses, _MOST_ENTRIES, cache.size)
 
     def clear_cache(self) -> None:
-        """Forget all traces and compiled code."""
-        self._entries.clear()
+        """Forget all traces, so that the next call traces again."""
+        self._cache.clear()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if active.settings.disable_jit:
-            return self._fun(*args, **kwargs)
-        entry, operands = self._find(args, kwargs)
-        operands = entry.captured + operands
-        if not isinstance(context.interpreter, Evaluator) or interpreting():
-            return entry.outputs.unflatten(call.bind(*map(as_array, operands), body=entry.program))
-        require_concrete([x for x in operands if isinstance(x, Array)])
-        device = device_for(operands)
-        if device not in entry.executables:
-            entry.executables[device] = device.compile(entry.program, entry.donated)
-        return entry.outputs.unflatten(entry.executables[device](operands))
+    @user_facing
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace for these arguments, which may hold `ShapeDtypeStruct`s, without running."""
+        cache = self._cache
+        arguments = Arguments(cache.fun, cache.static, args, kwargs, abstract=True)
+        return Lowered(cache.find(arguments)[0].trace, arguments, cache.static, self)
 
-    def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Entry, list[Any]]:
-        """The entry for these arguments, traced now if need be, and the operands among them."""
-        labels: list[Any] = [*range(len(args)), *kwargs]
-        values = [*args, *kwargs.values()]
-
-        def listed(positions: set[int], keywords: set[str]) -> list[bool]:
-            return [
-                x in keywords
-                or x in positions
-                or (isinstance(x, int) and x - len(args) in positions)
-                for x in labels
-            ]
-
-        def names() -> list[str]:
-            return [*argument_names(self._fun, len(args)), *kwargs]
-
-        is_static = listed(*self._static)
-        dynamic, static = pytrees.partition(is_static, values)
-        leaves, structure = pytrees.flatten(dynamic)
-        traced = list(map(is_array_like, leaves))
-        others, operands = pytrees.partition(traced, leaves)
-
-        def operand_names() -> list[str]:
-            return pytrees.chosen(
-                traced, leaf_names(pytrees.partition(is_static, names())[0], dynamic)
-            )
-
-        for number, x in enumerate(operands):
-            if isinstance(x, Concrete) and x.is_deleted():
-                raise deleted_error(x, f"The argument {operand_names()[number]}")
-        for number, value in enumerate(static):
-            _require_hashable(
-                value, lambda number=number: pytrees.chosen(is_static, names())[number]
-            )  # type: ignore[misc]
-        types = tuple(map(type_of, operands))
-        key = (
-            structure,
-            tuple(labels),
-            tuple(traced),
-            types,
-            static_key((*static, *others)),
-            active.settings,
-            named_axes(),
-        )
-        with self._lock:
-            entry = self._entries.get(key)
-            if entry is not None:
-                self._entries.move_to_end(key)
-                self._hits += 1
-                return entry, operands
-            self._misses += 1
-        outputs = []
-
-        def flat(*inputs: Array) -> list[Array]:
-            rebuilt = structure.unflatten(pytrees.merge(traced, others, inputs))
-            positional, named = pytrees.cut(pytrees.merge(is_static, rebuilt, static), len(args))  # type: ignore[arg-type]
-            result = self._fun(*positional, **dict(zip(kwargs, named, strict=True)))
-            results, found = flatten_arrays(result, f"The result of {name_of(self._fun)}")
-            outputs.append(found)
-            return results
-
-        program, captured = stage(flat, types, f"jit of {name_of(self._fun)}", operand_names)
-        flags = pytrees.partition(is_static, listed(*self._donated))[0]
-        donated = pytrees.chosen(traced, pytrees.broadcast_prefix(flags, structure, "donation"))
-        entry = Entry(program, captured, outputs[0], (False,) * len(captured) + tuple(donated))
-        if not any(isinstance(x, Tracer) for x in captured):
-            with self._lock:
-                self._entries[key] = entry
-                if len(self._entries) > _MOST_ENTRIES:
-                    self._entries.popitem(last=False)
-        return entry, operands
+    @user_facing
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The shapes and dtypes of the result, found without computing it."""
+        return self.lower(*args, **kwargs).out_info
 
 
-def _require_hashable(value: Any, name: Callable[[], str]) -> None:
-    try:
-        hash(value)
-    except TypeError:
-        raise ValueError(
-            f"The static argument {name()} is a {type(value).__name__}, which is not hashable. "
-            "Pass a tuple or a frozen dataclass, or if it is an array, do not make it static."
-        ) from None
+def trace_of(fun: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> tuple[Trace, Arguments]:
+    """What `jit(fun)` would run, or `fun` itself if it is jitted. No cache is read or changed."""
+    require_callable(fun, "jit")
+    if isinstance(fun, MethodType) and isinstance(fun.__func__, Jitted):
+        fun, args = fun.__func__, (fun.__self__, *args)
+    cache = (fun if isinstance(fun, Jitted) else jit(fun))._cache
+    arguments = Arguments(cache.fun, cache.static, args, kwargs, abstract=True)
+    return trace(arguments, cache.donated), arguments
 
 
+@user_facing
 def jit(
     fun: Callable[..., Any] | None = None,
     *,
@@ -223,11 +246,34 @@ def jit(
     """Compile `fun` to native code, once for each combination of shapes and dtypes.
 
     Static arguments are ordinary Python values while tracing, and each new one traces again.
+    Whatever is neither an array nor a number, such as `self`, is static without being declared.
+    A change to a variable or attribute that `fun` reads makes it trace again too.
     Donated arguments are deleted by the call, which may reuse their memory for its results.
     `inline` changes nothing: the compiler always inlines nested calls.
     """
-    static, donated = (static_argnums, static_argnames), (donate_argnums, donate_argnames)
     if fun is None:
-        return partial(Jitted, static=static, donated=donated)
+        return partial(
+            jit,
+            static_argnums=static_argnums,
+            static_argnames=static_argnames,
+            donate_argnums=donate_argnums,
+            donate_argnames=donate_argnames,
+        )
     require_callable(fun, "jit")
+    static = select(fun, static_argnums, static_argnames, "static")
+    donated = select(fun, donate_argnums, donate_argnames, "donate")
+    if static.positions & donated.positions or static.keywords & donated.keywords:
+        raise ValueError(f"An argument of {name_of(fun)} cannot be both static and donated.")
     return Jitted(fun, static, donated)
+
+
+def clear_caches() -> None:
+    """Forget every trace and all compiled code in memory, and give back pooled buffers."""
+    with _caches_lock:
+        caches = list(_caches)
+    for cache in caches:
+        cache.clear()
+    forget_shared_code()
+    forget_executables()
+    for device in devices_in_use():
+        device.clear_caches()

@@ -6,6 +6,7 @@ from typing import Any
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, is_array_like, type_of
+from ftrans.boundary import user_facing
 from ftrans.ir import Program
 from ftrans.trace import stage
 from ftrans.transforms.trees import as_positions, flatten_arrays, name_of
@@ -67,6 +68,7 @@ def _shapes(program: Program, structure: pytrees.Structure) -> Any:
     )
 
 
+@user_facing
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The shapes and dtypes of `fun(*args, **kwargs)`, found without computing it."""
     program, _, _, structure = trace_call(fun, args, kwargs)
@@ -79,6 +81,7 @@ def make_ir(
     """Make a function that returns the program that `fun` traces to. Print it to read it."""
 
     @wraps(fun, updated=())
+    @user_facing
     def traced(*args: Any, **kwargs: Any) -> Any:
         static = {position % len(args) for position in as_positions(static_argnums)}
         flags = [position not in static for position in range(len(args))]

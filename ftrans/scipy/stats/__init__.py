@@ -1,5 +1,6 @@
 """Probability distributions with the names of `scipy.stats`, a module for each."""
 
+from ftrans import boundary as _boundary
 from ftrans.scipy.stats import (
     bernoulli,
     beta,
@@ -51,3 +52,6 @@ __all__ = [
     "uniform",
     "vonmises",
 ]
+
+for _name in __all__:
+    _boundary.publish(vars(globals()[_name]))

@@ -1,0 +1,89 @@
+"""Where the user's code calls ftrans: errors lose our frames, and NaNs are reported."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from types import FunctionType, TracebackType
+from typing import Any, TypeVar
+
+from ftrans import nans
+from ftrans.settings import active
+from ftrans.source import PACKAGE_FOLDER
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Raised in our own code, these mean a fault in ftrans, and a report of it needs the frames.
+_FAULTS = (AssertionError, AttributeError, KeyError, NameError, RecursionError)
+# Their frames are noise when we are the caller.
+_HELPERS = frozenset(
+    {"contextlib", "functools", "inspect", "ml_dtypes", "numpy", "optree", "scipy"}
+)
+
+
+def hide_own_frames(error: BaseException) -> None:
+    """Take ftrans's frames out of a traceback. A bare `raise` then adds none for its own frame."""
+    if active.settings.traceback_filtering == "off":
+        return
+    kept, is_ours, entry = [], False, error.__traceback__
+    while entry is not None:
+        frame = entry.tb_frame
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        is_ours = frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or (
+            is_ours and package in _HELPERS
+        )
+        if not is_ours:
+            kept.append(entry)
+        entry = entry.tb_next
+    if is_ours and isinstance(error, _FAULTS):
+        return
+    filtered = None
+    for entry in reversed(kept):
+        filtered = TracebackType(filtered, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = filtered
+
+
+def user_facing(function: Function) -> Function:
+    """Mark a function as one that users call."""
+
+    @wraps(function)
+    def entered(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = function(*args, **kwargs)
+            if nans.suspects:
+                nans.check_returned(result, sys._getframe(1))
+            return result
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+
+    return entered  # type: ignore[return-value]
+
+
+def user_facing_operator(function: Function) -> Function:
+    """`user_facing` for a function of two arguments. It costs a third as much."""
+
+    @wraps(function)
+    def entered(left: Any, right: Any, /) -> Any:
+        try:
+            result = function(left, right)
+            if nans.suspects:
+                nans.check_returned(result, sys._getframe(1))
+            return result
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+
+    return entered  # type: ignore[return-value]
+
+
+def publish(namespace: dict[str, Any]) -> None:
+    """Make the functions in a module's `__all__` user-facing. Call it last, with `globals()`."""
+    published: dict[Any, Any] = {}
+    for name in namespace["__all__"]:
+        function = namespace.get(name)
+        if isinstance(function, FunctionType) and function.__code__.co_filename != __file__:
+            if function not in published:  # two names for one function stay one function
+                published[function] = entered = user_facing(function)
+                # This is where `pickle` will look for it.
+                entered.__module__, entered.__qualname__ = namespace["__name__"], name
+            namespace[name] = published[function]

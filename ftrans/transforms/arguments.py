@@ -1,0 +1,180 @@
+"""The arguments of one call of a jitted function: which are traced, and their cache key."""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from ftrans import pytrees
+from ftrans.array import Array, Concrete, deleted_error, is_array_like, type_of
+from ftrans.interpreters.batch import named_axes
+from ftrans.settings import active
+from ftrans.transforms.shapes import ShapeDtypeStruct, abstract_type
+from ftrans.transforms.static import is_hashable, metadata_key, static_key
+from ftrans.transforms.trees import argument_names, as_positions, leaf_names, name_of
+
+
+class Selection(NamedTuple):
+    """Some of a function's parameters, such as the static ones."""
+
+    positions: frozenset[int]
+    keywords: frozenset[str]
+
+    def flags(self, count: int, keywords: Sequence[str]) -> list[bool]:
+        """Which of `count` positional arguments, and then of the `keywords`, are selected."""
+        by_position = [i in self.positions or i - count in self.positions for i in range(count)]
+        return by_position + [keyword in self.keywords for keyword in keywords]
+
+
+def select(fun: Any, numbers: Any, names: Any, what: str) -> Selection:
+    """An argument may be passed either way, so complete each list from the other."""
+    positions = set(as_positions(() if numbers is None else numbers, f"{what}_argnums"))
+    keywords = {names} if isinstance(names, str) else set(names or ())
+    try:
+        parameters = inspect.signature(fun).parameters if positions or keywords else None
+    except (TypeError, ValueError):
+        parameters = None
+    if parameters is None:
+        return Selection(frozenset(positions), frozenset(keywords))
+    kinds = {parameter.kind for parameter in parameters.values()}
+    unknown = keywords - set(parameters)
+    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
+        raise ValueError(
+            f"{what}_argnames has {sorted(unknown)}, which {name_of(fun)} does not take."
+        )
+    in_range = all(-len(parameters) <= position < len(parameters) for position in positions)
+    if not in_range and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        raise ValueError(f"{what}_argnums={numbers} is out of range for {name_of(fun)}.")
+    for position, parameter in enumerate(parameters.values()):
+        either_way = parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        if either_way and (position in positions or parameter.name in keywords):
+            positions.add(position)
+            keywords.add(parameter.name)
+    return Selection(frozenset(positions), frozenset(keywords))
+
+
+class Key:
+    """All that a trace depends on, apart from what its guards watch."""
+
+    __slots__ = ("_hash", "context", "layout", "nodes", "statics", "types")
+
+    def __init__(self, layout: Any, nodes: Any, types: Any, statics: Any) -> None:
+        self.layout, self.nodes, self.types, self.statics = layout, nodes, types, statics
+        self.context = active.settings, named_axes()
+        # Kept, because the hash of a static object may change when the object does.
+        self._hash = hash(self._parts())
+
+    def _parts(self) -> tuple[Hashable, ...]:
+        return self.types, self.statics, self.nodes, self.context, self.layout
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Key) and self._parts() == other._parts()
+
+
+class Arguments:
+    """The arguments of a call, split into traced `operands` and `statics`."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        static: Selection,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        abstract: bool = False,
+    ) -> None:
+        self.fun, self.args, self.kwargs = fun, args, kwargs
+        self.keywords = sorted(kwargs)
+        self.is_static = static.flags(len(args), self.keywords)
+        self.dynamic, self._declared = pytrees.partition(
+            self.is_static, [*args, *map(kwargs.get, self.keywords)]
+        )
+        leaves, self.structure = pytrees.flatten(self.dynamic)
+        self._traced = list(map(is_array_like, leaves))
+        if abstract:
+            self._traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
+        self._undeclared, self.operands = pytrees.partition(self._traced, leaves)
+        self.statics = self._declared + self._undeclared
+        self._check()
+        # The classes and static parts of the containers.
+        self.nodes: list[tuple[type, Any]] = []
+        if self.structure.num_nodes > len(leaves) + 1:
+            self.structure.walk(leaves, self._note_node)
+        self.key = Key(
+            (self.structure, len(args), tuple(self.keywords), tuple(self._traced)),
+            tuple([metadata_key(data) for _, data in self.nodes]),
+            tuple(map(abstract_type if abstract else type_of, self.operands)),
+            tuple(map(static_key, self.statics)),
+        )
+
+    def _note_node(self, kind: type, data: Any, _children: Any) -> None:
+        has_only_names = kind is dict and all(type(key) is str for key in data)
+        if kind not in (tuple, list, type(None)) and not has_only_names:
+            self.nodes.append((kind, data))
+
+    def dict_orders(self) -> list[list[Any]]:
+        """The order of the keys in each dict, which a tree's structure ignores."""
+        orders = [list(self.kwargs)]
+
+        def note(node: Any) -> bool:
+            if isinstance(node, dict):
+                orders.append(list(node))
+            return False
+
+        pytrees.flatten(self.dynamic, note)
+        return orders
+
+    def _check(self) -> None:
+        for number, x in enumerate(self.operands):
+            if isinstance(x, Concrete) and x.is_deleted():
+                raise deleted_error(x, f"The argument {self.operand_names()[number]}")
+        for number, value in enumerate(self._declared):
+            if not is_hashable(value):
+                raise ValueError(
+                    f"The static argument {self.static_names()[number]} is a "
+                    f"{type(value).__name__}, which is not hashable. Pass a tuple or a frozen "
+                    "dataclass, or if it is an array, do not make it static."
+                )
+
+    def names(self) -> tuple[list[str], list[str]]:
+        """The names of the arguments that are not declared static, and of those that are."""
+        names = [*argument_names(self.fun, len(self.args)), *self.keywords]
+        return pytrees.partition(self.is_static, names)
+
+    def _leaf_names(self) -> tuple[list[str], list[str]]:
+        return pytrees.partition(self._traced, leaf_names(self.names()[0], self.dynamic))
+
+    def operand_names(self) -> list[str]:
+        return self._leaf_names()[1]
+
+    def static_names(self) -> list[str]:
+        return self.names()[1] + (self._leaf_names()[0] if self._undeclared else [])
+
+    def roots(self) -> list[tuple[str, Any]]:
+        """What tracing sees as it is, each with a label: where guards start."""
+        roots = [(name_of(self.fun), self.fun)]
+        if self.statics:
+            roots += zip(self.static_names(), self.statics, strict=True)
+        for kind, data in self.nodes:
+            roots += [(kind.__name__, kind), (f"the static part of a {kind.__name__}", data)]
+        return roots
+
+    def donated(self, selection: Selection) -> list[bool]:
+        """Which operands belong to the selected arguments."""
+        flags = selection.flags(len(self.args), self.keywords)
+        pairs = zip(
+            pytrees.partition(self.is_static, flags)[0], self.structure.children(), strict=True
+        )
+        leaves = [flag for flag, child in pairs for _ in range(child.num_leaves)]
+        return pytrees.chosen(self._traced, leaves)
+
+    def call_with(self, operands: Sequence[Array]) -> Any:
+        """Call the function with these in place of the operands."""
+        dynamic: Any = self.structure.unflatten(
+            pytrees.merge(self._traced, self._undeclared, operands)
+        )
+        values = pytrees.merge(self.is_static, dynamic, self._declared)
+        positional, named = pytrees.cut(values, len(self.args))
+        by_keyword = dict(zip(self.keywords, named, strict=True))
+        return self.fun(*positional, **{keyword: by_keyword[keyword] for keyword in self.kwargs})

@@ -1,0 +1,10 @@
+"""Guards: what a traced function read from outside, so that `jit` can tell when a trace is stale.
+
+`bytecode` lists the reads in a function's code, `walk` follows them through live objects, and
+`checks` compares what it found with the present. Nothing here runs the user's code.
+"""
+
+from ftrans.transforms.guards.checks import Guard
+from ftrans.transforms.guards.watch import Guards, watch
+
+__all__ = ["Guard", "Guards", "watch"]

@@ -1,0 +1,371 @@
+"""Following a function's reads through live objects, and leaving a guard on each link.
+
+A path such as `cfg.rate` is followed exactly. The value at its end *escapes*: the code may do
+anything with it. An escaped container is guarded whole, and an escaped function has its own
+reads followed. An escaped object may turn up as any argument or local, so it is tried against
+every loose path (`self.rate`, `layer.scale`) in the code that has been reached.
+"""
+
+import functools
+import sys
+from collections import deque
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from ftrans import pytrees
+from ftrans.array import Array, ArrayType
+from ftrans.device import Device
+from ftrans.ir import Program
+from ftrans.trace import Interpreter, Primitive
+from ftrans.transforms.guards import checks
+from ftrans.transforms.guards.bytecode import ATTRIBUTE, ITEM, Path, Reads, reads_of
+from ftrans.transforms.guards.checks import MISSING, Guard, Reader
+from ftrans.transforms.guards.origins import Origin, origin_of_class, origin_of_globals
+from ftrans.transforms.static import SCALARS
+
+MOST_ARRAY_BYTES = 1 << 20
+MOST_ELEMENTS = 1 << 17
+# A longer container is compared in one go, which is slower but needs less generated code.
+_MOST_SEPARATE_ELEMENTS = 32
+
+_CONSTANTS = (*SCALARS, type(None), np.dtype, Array, ArrayType, Device, Interpreter, Primitive)
+_CONSTANTS += (Program, pytrees.Structure)  # type: ignore[assignment]
+_MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray)
+_WRITING_METHODS = frozenset({"add", "append", "appendleft", "clear", "extend", "insert", "update"})
+_ARRAY_METADATA = frozenset({"dtype", "ndim", "shape", "size"})
+# Where the standard library's wrappers keep the function that they wrap.
+_WRAPPED = ("__wrapped__", "__func__", "func", "fget")
+_CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
+# These tend to read every attribute, and seldom run in a trace.
+_BYSTANDERS = frozenset(
+    {"__annotate__", "__annotate_func__", "__del__", "__delattr__", "__eq__", "__getstate__"}
+    | {"__hash__", "__init_subclass__", "__reduce__", "__replace__", "__repr__", "__setattr__"}
+    | {"__setstate__", "__str__"}
+)
+
+
+def _is(value: Any, kinds: Any) -> bool:
+    """`isinstance`, without asking a proxy for its `__class__`."""
+    return issubclass(type(value), kinds)
+
+
+def _definitions(kind: type, name: str) -> list[Any]:
+    return [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
+
+
+def own_attributes(value: Any) -> dict[str, Any]:
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+class Walk:
+    """The guards for everything that can be reached from `roots`, but for the `written` places."""
+
+    def __init__(self, roots: Iterable[tuple[str, Any]], written: Container[Hashable] = ()) -> None:
+        self.guards: dict[Hashable, Guard] = {}
+        self.reads = Reads()  # of all the code reached, together
+        self.sampled: list[str] = []  # the labels of what is too large to compare in full
+        self._written = written
+        self._escaped: dict[int, Any] = {}
+        self._waiting: deque[tuple[Any, str]] = deque()
+        self._objects: list[tuple[Any, str]] = []
+        self._arrays: list[tuple[Any, str]] = []
+        self._elements = 0
+        for label, root in roots:
+            self._escape(root, label)
+        self._run()
+        self._guard_arrays()
+
+    def _run(self) -> None:
+        tried: dict[int, int] = {}  # how many of the loose paths each object has met
+        opened = 0
+        while True:
+            while self._waiting:
+                self._visit(*self._waiting.popleft())
+            paths, objects = list(self.reads.loose), list(self._objects)
+            for value, label in objects:
+                for path in paths[tried.get(id(value), 0) :]:
+                    if self._may_have(value, path[0][1]):
+                        self._follow(value, path, label)
+                tried[id(value)] = len(paths)
+            if self.reads.reflective:
+                for value, label in objects[opened:]:
+                    self._open_to_reflection(value, label)
+                opened = len(objects)
+            if not self._waiting and len(paths) == len(self.reads.loose):
+                return
+
+    def _guard(self, read: Reader, holder: Any, key: Any, label: str) -> Any:
+        """Guard a place and return what it holds, or `MISSING` if the trace writes it."""
+        place = id(holder), read, key
+        if place in self._written:
+            return MISSING
+        if place not in self.guards:
+            self.guards[place] = Guard(read, holder, key, read(holder, key), label)
+        return self.guards[place].expected
+
+    def _escape(self, value: Any, label: str) -> None:
+        if value is not MISSING and id(value) not in self._escaped and not _is(value, _CONSTANTS):
+            self._escaped[id(value)] = value
+            self._waiting.append((value, label))
+
+    def _follow(self, value: Any, path: Path, label: str) -> None:
+        for position, (kind, key) in enumerate(path):
+            if value is MISSING or _is(value, _CONSTANTS):
+                return
+            if kind == ATTRIBUTE:
+                value, label = self._attribute(value, key, label), f"{label}.{key}"
+            elif kind == ITEM:
+                value, label = self._item(value, key, label), f"{label}[{key!r}]"
+            elif type(value) in _MUTABLE_CONTAINERS:
+                value = self._guard(checks.read_length, value, None, f"len({label})")
+            elif _is(value, np.ndarray):
+                value = self._attribute(value, "shape", label)
+            if value is _COMPUTED:
+                self.reads.add_loose(path[position + 1 :])
+                return
+        self._escape(value, label)
+
+    def _computed_from(self, value: Any, label: str) -> Any:
+        self._escape(value, label)
+        return _COMPUTED
+
+    def _item(self, value: Any, key: Any, label: str) -> Any:
+        lookup, name = getattr(type(value), "__getitem__", None), f"{label}[{key!r}]"
+        if lookup is dict.__getitem__ and (type(value) is dict or dict.__contains__(value, key)):
+            return self._guard(checks.read_entry, value, key, name)
+        if lookup is list.__getitem__ and isinstance(key, int):
+            return self._guard(checks.read_element, value, key, name)
+        if lookup is tuple.__getitem__ and isinstance(key, int):
+            return checks.read_element(value, key)
+        return self._computed_from(value, label)
+
+    def _may_have(self, value: Any, name: str) -> bool:
+        if name in self.reads.optional or name in own_attributes(value):
+            return True
+        kind = value if _is(value, type) else type(value)
+        return any(name in vars(base) for base in kind.__mro__)
+
+    def _attribute(self, value: Any, name: str, label: str) -> Any:
+        """Guard `value.name` and return it, or `_COMPUTED` if only running code could tell."""
+        full_label = f"{label}.{name}"
+        if _is(value, ModuleType):
+            if origin_of_globals(vars(value)) is not Origin.USER:
+                return MISSING
+            if name == "__dict__":
+                return vars(value)
+            return self._guard(checks.read_entry, vars(value), name, full_label)
+        if _is(value, np.ndarray):
+            if name in _ARRAY_METADATA:
+                return self._guard(checks.read_attribute, value, name, full_label)
+            return self._computed_from(value, label)
+        is_class = _is(value, type)
+        kind = value if is_class else type(value)
+        definitions = _definitions(kind, name)
+        found = definitions[0] if definitions else MISSING
+        is_users = origin_of_class(kind) is Origin.USER
+        if is_class and not is_users:
+            return MISSING
+        if type(found) is MethodDescriptorType and name in _WRITING_METHODS:
+            return MISSING
+        own = {} if is_class else own_attributes(value)
+        if found is MISSING and name not in own and _definitions(kind, "__getattr__"):
+            return self._computed_from(value, label)
+        is_field = type(found) is MemberDescriptorType or name in getattr(kind, "_fields", ())
+        if (
+            (name in own and not hasattr(type(found), "__set__"))
+            or not hasattr(type(found), "__get__")
+            or (is_field and not is_class)
+        ):
+            return self._guard(checks.read_attribute, value, name, full_label)
+        # A method, a property or another descriptor. With `super()`, any definition may run.
+        if is_users:
+            if _is(found, (FunctionType, property, staticmethod, classmethod)):
+                self._guard(checks.read_attribute, kind, name, full_label)
+            if own:
+                self._guard(checks.read_entry, own, name, full_label)
+            for definition in definitions:
+                self._escape(definition, full_label)
+        return self._computed_from(value, label)
+
+    def _visit(self, value: Any, label: str) -> None:
+        if _is(value, FunctionType):
+            self._visit_function(value, label)
+        elif _is(value, MethodType):
+            self._escape(value.__func__, label)
+            self._escape(value.__self__, "self")
+        elif _is(value, BuiltinMethodType):
+            self._follow(value.__self__, ((ATTRIBUTE, value.__name__),), label)
+        elif _is(value, np.ndarray):
+            self._arrays.append((value, label))
+        elif _is(value, ModuleType):
+            if origin_of_globals(vars(value)) is Origin.USER:
+                self._objects.append((value, label))
+        elif _is(value, type):
+            if origin_of_class(value) is Origin.USER:
+                self._objects.append((value, label))
+                self._visit_implicit_methods(value, value, label)
+        else:
+            if _is(value, (tuple, frozenset, *_MUTABLE_CONTAINERS)):
+                self._visit_container(value, label)
+            if type(value) not in (tuple, frozenset, *_MUTABLE_CONTAINERS):
+                self._visit_instance(value, label)
+
+    def _visit_function(self, function: Any, label: str) -> None:
+        code, namespace = function.__code__, function.__globals__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        origin = origin_of_globals(namespace)
+        if origin is not Origin.USER:
+            # `grad(f)`, an optimizer or a decorator holds what the user gave it in its closure.
+            for name, cell in cells.items():
+                held = checks.read_cell(cell, name)
+                if origin is Origin.FTRANS or callable(held):
+                    self._escape(held, name)
+            return
+        self._guard(checks.read_attribute, function, "__code__", f"the code of {label}")
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self._follow(self._guard(checks.read_attribute, function, name, label), (), label)
+        if vars(function):
+            self._objects.append((function, label))
+        reads = reads_of(code)
+        for name, path in reads.globals:
+            self._follow(self._guard(checks.read_entry, namespace, name, name), path, name)
+        for name, path in reads.cells:
+            self._follow(self._guard(checks.read_cell, cells[name], name, name), path, name)
+        for name in reads.imports:
+            relative = f"{namespace.get('__package__')}.{name}".rstrip(".")
+            for candidate in (name, name.partition(".")[0], relative):
+                self._escape(sys.modules.get(candidate), name)
+        self.reads.loose |= reads.loose
+        self.reads.optional |= reads.optional
+        self.reads.stores |= reads.stores
+        self.reads.reflective |= reads.reflective
+        self.reads.iterates |= reads.iterates
+
+    def _visit_container(self, value: Any, label: str, as_attributes: bool = False) -> None:
+        is_dict, is_mutable = _is(value, dict), _is(value, _MUTABLE_CONTAINERS)
+        if self._elements + len(value) > MOST_ELEMENTS:
+            if is_mutable:
+                self._guard(checks.read_length, value, None, f"len({label})")
+                self.sampled.append(label)
+            return
+        self._elements += len(value)
+        items = list(dict.items(value) if is_dict else enumerate(value))
+        separately = len(value) <= _MOST_SEPARATE_ELEMENTS and _is(value, (list, dict))
+        if is_mutable:
+            by_length = separately and not is_dict
+            shape = checks.read_length if by_length else checks.read_members
+            if self._guard(shape, value, None, label) is MISSING and not is_dict:
+                return  # a log that the trace adds to
+            if is_dict and not separately:
+                separately = self._guard(checks.read_values, value, None, label) is MISSING
+        for key, element in items:
+            if separately or not _is(element, _CONSTANTS):
+                name = f"{label}.{key}" if as_attributes else f"{label}[{key!r}]"
+                if separately:
+                    read = checks.read_entry if is_dict else checks.read_element
+                    element = self._guard(read, value, key, name)
+                self._escape(element, name)
+
+    def _visit_instance(self, value: Any, label: str) -> None:
+        kind = type(value)
+        origin, own = origin_of_class(kind), own_attributes(value)
+        if _is(value, functools.partial):
+            self._escape(value.func, label)
+            self._escape(value.args, f"{label}.args")
+            self._escape(value.keywords, f"{label}.keywords")
+        elif _is(value, (property, staticmethod, classmethod)):
+            self._escape(value.fget if _is(value, property) else value.__func__, label)
+        for name in _WRAPPED:
+            if name in own and (origin is not Origin.USER or name == "__wrapped__"):
+                self._escape(own[name], label)
+        if origin is not Origin.FTRANS:
+            self._objects.append((value, label))
+        if origin is Origin.USER:
+            self._visit_implicit_methods(value, kind, label)
+        if _is_read_by_library(kind, origin):
+            self._open(value, label)
+
+    def _visit_implicit_methods(self, value: Any, kind: type, label: str) -> None:
+        """Visit the methods that Python or a library base class calls without naming them."""
+        bases = {base: origin_of_class(base) is Origin.USER for base in kind.__mro__[:-1]}
+        inherited = {
+            name for base, is_users in bases.items() if not is_users for name in vars(base)
+        }
+        skipped = _BYSTANDERS if value is kind else _BYSTANDERS | _CONSTRUCTORS
+        for base in filter(bases.get, bases):
+            for name, member in list(vars(base).items()):
+                is_implicit = name in inherited or (name.startswith("__") and name.endswith("__"))
+                is_code = callable(member) or _is(member, (property, classmethod))
+                if is_implicit and is_code and name not in skipped:
+                    self._follow(value, ((ATTRIBUTE, name),), label)
+
+    def _open(self, value: Any, label: str) -> None:
+        """Guard every attribute of an instance."""
+        kind = type(value)
+        slots = [
+            name
+            for base in kind.__mro__
+            if "__slots__" in vars(base) and origin_of_class(base) is not Origin.FTRANS
+            for name, member in vars(base).items()
+            if type(member) is MemberDescriptorType
+        ]
+        is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+        for name, held in [*own_attributes(value).items(), *((slot, None) for slot in slots)]:
+            if name.startswith("__"):
+                continue
+            if name in slots or not is_frozen:
+                held = self._guard(checks.read_attribute, value, name, f"{label}.{name}")
+            self._escape(held, f"{label}.{name}")
+
+    def _open_to_reflection(self, value: Any, label: str) -> None:
+        kind = value if _is(value, type) else type(value)
+        is_users = origin_of_class(kind) is Origin.USER
+        if _is(value, ModuleType):
+            names = [name for name, held in vars(value).items() if _is(held, SCALARS)]
+        elif is_users or kind.__name__.endswith("Namespace"):
+            bases = [base for base in kind.__mro__ if origin_of_class(base) is Origin.USER]
+            names = [name for base in bases for name in vars(base)]
+            if own := own_attributes(value):
+                self._visit_container(own, label, as_attributes=True)
+        else:
+            return
+        for name in names:
+            if not name.startswith("__"):
+                self._follow(value, ((ATTRIBUTE, name),), label)
+
+    def _guard_arrays(self) -> None:
+        total = 0
+        for array, label in sorted(self._arrays, key=lambda pair: pair[0].nbytes):
+            total += array.nbytes
+            in_full = total <= MOST_ARRAY_BYTES
+            self._guard(checks.read_array if in_full else checks.read_sample, array, None, label)
+            if not in_full:
+                self.sampled.append(label)
+
+
+_COMPUTED = object()
+
+
+def _is_read_by_library(kind: type, origin: Origin) -> bool:
+    """Whether code that is not followed reads the attributes of such objects for the user."""
+    return (
+        any(origin_of_class(base) is Origin.FTRANS for base in kind.__mro__[:-1])
+        or (origin is Origin.USER and pytrees.node_handler(kind) is not None)
+        or (issubclass(kind, (Mapping, Sequence)) and not issubclass(kind, tuple))
+        or (origin is Origin.INSTALLED and bool(_definitions(kind, "__getattr__")))
+    )

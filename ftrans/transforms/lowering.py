@@ -1,0 +1,62 @@
+"""Tracing and compiling ahead of the first call: `jitted.lower(...).compile()`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ftrans.boundary import user_facing
+from ftrans.device import device_for
+from ftrans.transforms.arguments import Arguments, Selection
+from ftrans.transforms.shapes import ShapeDtypeStruct
+from ftrans.transforms.traces import Trace
+
+
+class Lowered:
+    """A jitted function, traced for arguments of certain shapes and dtypes."""
+
+    def __init__(
+        self, trace: Trace, arguments: Arguments, static: Selection, call: Callable[..., Any]
+    ) -> None:
+        self._trace, self._static, self._call = trace, static, call
+        self._types = arguments.key.types
+        self._device = device_for([*trace.captured, *arguments.operands])
+        labelled = [*enumerate(arguments.args), *sorted(arguments.kwargs.items())]
+        self._fixed = dict(
+            pair for pair, flag in zip(labelled, arguments.is_static, strict=True) if flag
+        )
+
+    @property
+    def out_info(self) -> Any:
+        """The shapes and dtypes of the result."""
+        return self._trace.outputs.unflatten(
+            ShapeDtypeStruct(type.shape, type.dtype, weak_type=bool(type.weak))
+            for type in self._trace.program.output_types
+        )
+
+    def as_text(self) -> str:
+        """The traced program."""
+        return repr(self._trace.program)
+
+    @user_facing
+    def compile(self) -> Callable[..., Any]:
+        """Compile now. The result takes the arguments that are not declared static."""
+        self._trace.executable(self._device)
+
+        @user_facing
+        def compiled(*args: Any, **kwargs: Any) -> Any:
+            positional = list(args)
+            for label, value in self._fixed.items():
+                if isinstance(label, int):
+                    positional.insert(label, value)
+                else:
+                    kwargs[label] = value
+            given = Arguments(self._trace.fun, self._static, positional, kwargs).key.types
+            if len(given) != len(self._types) or not all(
+                a.matches(b) for a, b in zip(given, self._types, strict=True)
+            ):
+                raise TypeError(
+                    f"This was compiled for arguments of the types {list(self._types)}, but got "
+                    f"{list(given)}. Call the jitted function itself to compile for those."
+                )
+            return self._call(*positional, **kwargs)
+
+        return compiled

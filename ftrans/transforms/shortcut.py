@@ -1,0 +1,187 @@
+"""The short path of a `jit` hit: a Python function written for one entry of the cache.
+
+For `f(params, x)` with a dict of parameters, it reads roughly:
+
+    def call(*args, **kwargs):
+        if settings and interpreter are as they were, and not kwargs:
+            a, b = args
+            if type(a) is dict and list(a) == ["w", "b"] and every guard holds:
+                c, d = a.values()
+                results = attempt((d, c, b))
+                if results is not None:
+                    return {"w": results[1], "b": results[0]}
+        return otherwise(*args, **kwargs)
+
+The executable checks the operands themselves.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import optree
+
+from ftrans import pytrees
+from ftrans.array import is_array_like
+from ftrans.boundary import hide_own_frames
+from ftrans.settings import active
+from ftrans.source import PACKAGE_FOLDER
+from ftrans.trace import Evaluator, context
+from ftrans.transforms.arguments import Arguments
+from ftrans.transforms.guards import Guard
+from ftrans.transforms.static import is_plain, metadata_key, static_key
+
+Function = Callable[..., Any]
+# Takes the function that handles all other calls.
+Shortcut = Callable[[Function], Function]
+
+# The loop runs once. It is there so that a failed check can `break` without nesting.
+_TEMPLATE = """
+def shortcut(otherwise):
+    def call(*args, **kwargs):
+        try:
+            while True:
+                try:
+                    {checks}
+                except Exception:
+                    break
+                results = attempt(({operands}))
+                if results is None:
+                    break
+                hits[0] += 1
+                {results}
+            return otherwise(*args, **kwargs)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+    return call
+"""
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {}
+        self.checks: list[str] = []
+        self.results: list[str] = []
+        self.operands: list[str] = []
+        self._variables = 0
+
+    def name_of(self, value: Any) -> str:
+        name = f"c{id(value):x}"
+        self.namespace[name] = value
+        return name
+
+    def variables(self, count: int) -> list[str]:
+        self._variables += count
+        return [f"v{number}" for number in range(self._variables - count, self._variables)]
+
+    def require(self, condition: str) -> None:
+        self.checks.append(f"if not ({condition}): break")
+
+    def unpack(self, sequence: str, count: int) -> list[str]:
+        """Name the elements. The code raises if there are more or fewer, which counts as a miss."""
+        names = self.variables(count)
+        self.checks.append(f"[{', '.join(names)}] = {sequence}")
+        return names
+
+    def match_static(self, name: str, value: Any, key: Any = static_key) -> None:
+        condition = f"{name} is {self.name_of(value)}"
+        if type(value) in (int, str):
+            kind = type(value).__name__
+            condition = f"type({name}) is {kind} and {name} == {self.name_of(value)}"
+        elif is_plain(value):
+            condition += f" or {self.name_of(key)}({name}) == {self.name_of(key(value))}"
+        elif key is metadata_key:
+            condition = f"{name} == {self.name_of(value)} and "
+            condition += f"{self.name_of(key)}({name}) == {self.name_of(key(value))}"
+        self.require(condition)
+
+    def match_tree(self, name: str, node: Any) -> None:
+        kind = type(node)
+        if is_array_like(node):
+            self.operands.append(name)
+            return
+        handler = pytrees.node_handler(kind)
+        if handler is None or node is None:
+            self.match_static(name, node)
+            return
+        self.require(f"type({name}) is {self.name_of(kind)}")
+        children, data = handler.flatten_func(node)[:2]
+        children = list(children)
+        if kind is dict and all(type(key) is str for key in node):
+            self.require(f"list({name}) == {self.name_of(list(node))}")
+            by_key = dict(zip(node, self.unpack(f"{name}.values()", len(node)), strict=True))
+            names = [by_key[key] for key in data]
+        elif handler.kind in _SEQUENCES:
+            names = self.unpack(name, len(children))
+        else:
+            if isinstance(node, dict):
+                self.require(f"list({name}) == {self.name_of(list(node))}")
+            parts, found = self.unpack(f"{self.name_of(handler.flatten_func)}({name})[:2]", 2)
+            self.match_static(found, data, metadata_key)
+            names = self.unpack(parts, len(children))
+        for child_name, child in zip(names, children, strict=True):
+            self.match_tree(child_name, child)
+
+    def build(self, structure: pytrees.Structure, leaves: Any) -> str:
+        """The name of a tree with this structure, made of the next of the `leaves`."""
+        if structure.is_leaf():
+            return next(leaves)
+        children = [self.build(child, leaves) for child in structure.children()]
+        kind, top = structure.type, structure.one_level()
+        assert top is not None
+        listed = "".join(f"{child}, " for child in children)
+        if kind is dict:
+            entries: Any = top.unflatten(children)
+            text = "{" + ", ".join(f"{self.name_of(k)}: {v}" for k, v in entries.items()) + "}"
+        elif kind in (tuple, list, type(None)):
+            text = {tuple: f"({listed})", list: f"[{listed}]"}.get(kind, "None")
+        else:
+            text = f"{self.name_of(top.unflatten)}(({listed}))"
+        (name,) = self.variables(1)
+        self.results.append(f"{name} = {text}")
+        return name
+
+
+_SEQUENCES = (optree.PyTreeKind.TUPLE, optree.PyTreeKind.LIST, optree.PyTreeKind.NAMEDTUPLE)
+
+
+def write_shortcut(
+    arguments: Arguments,
+    guards: Sequence[Guard],
+    captured: Sequence[Any],
+    attempt: Function,
+    outputs: pytrees.Structure,
+    hits: list[int],
+) -> Shortcut:
+    """The short path for calls like this one. It counts them in `hits[0]`."""
+    writer = _Writer()
+    writer.require(f"active.settings is {writer.name_of(active.settings)}")
+    writer.require("type(context.interpreter) is Evaluator")
+    names = writer.unpack("args", len(arguments.args))
+    values, kwargs = (
+        [*arguments.args, *map(arguments.kwargs.get, arguments.keywords)],
+        arguments.kwargs,
+    )
+    if kwargs:
+        writer.require(f"list(kwargs) == {writer.name_of(list(kwargs))}")
+        by_keyword = dict(zip(kwargs, writer.unpack("kwargs.values()", len(kwargs)), strict=True))
+        names += [by_keyword[keyword] for keyword in arguments.keywords]
+    else:
+        writer.require("not kwargs")
+    for name, value, is_static in zip(names, values, arguments.is_static, strict=True):
+        (writer.match_static if is_static else writer.match_tree)(name, value)
+    for guard in guards:
+        writer.require(guard.source(writer.name_of))
+    leaves = writer.variables(outputs.num_leaves)
+    writer.results.append(f"[{', '.join(leaves)}] = results")
+    writer.results.append(f"return {writer.build(outputs, iter(leaves))}")
+    source = _TEMPLATE.format(
+        checks=("\n" + " " * 20).join(writer.checks),
+        operands="".join(f"{x}, " for x in [*map(writer.name_of, captured), *writer.operands]),
+        results=("\n" + " " * 16).join(writer.results),
+    )
+    namespace = writer.namespace | {"attempt": attempt, "hits": hits, "Evaluator": Evaluator}
+    namespace |= {"active": active, "context": context, "hide_own_frames": hide_own_frames}
+    exec(compile(source, f"{PACKAGE_FOLDER}<jit shortcut>", "exec"), namespace)
+    # Left in its own globals, the function would be part of a cycle, and be freed late.
+    return namespace.pop("shortcut")

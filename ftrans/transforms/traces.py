@@ -1,0 +1,86 @@
+"""One trace of a jitted function, and the compiled code that traces share."""
+
+import contextlib
+import inspect
+import weakref
+from collections import deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ftrans import pytrees
+from ftrans.array import Array, as_array
+from ftrans.control.base import interpreting
+from ftrans.control.call import call
+from ftrans.device import Device, Executable, device_for
+from ftrans.ir import Program, structure_of
+from ftrans.trace import Evaluator, context, require_concrete, stage
+from ftrans.transforms.arguments import Arguments, Selection
+from ftrans.transforms.trees import flatten_arrays, name_of
+
+_MOST_KEPT_PER_FUNCTION = 16
+
+
+@dataclass(eq=False)
+class _Code:
+    executable: Executable
+
+
+# Equal programs share code for as long as some trace uses it. The plain function keeps its latest
+# code too, so that `jit(f)(x)` in a loop compiles once, and dropping `f` still frees everything.
+_shared: weakref.WeakValueDictionary[Hashable, _Code] = weakref.WeakValueDictionary()
+_kept: weakref.WeakKeyDictionary[Any, deque[_Code]] = weakref.WeakKeyDictionary()
+
+
+def forget_shared_code() -> None:
+    _shared.clear()
+    _kept.clear()
+
+
+@dataclass(eq=False)
+class Trace:
+    """A traced function. `captured` are constants of the function, never values from a call."""
+
+    fun: Any
+    program: Program
+    captured: list[Array]
+    outputs: pytrees.Structure
+    donated: tuple[bool, ...]  # for each input of the program
+    _code: dict[Device, _Code] = field(default_factory=dict)
+
+    def executable(self, device: Device) -> Executable:
+        if device not in self._code:
+            key = structure_of(self.program), self.donated, device
+            code = _shared.get(key)
+            if code is None:
+                code = _shared[key] = _Code(device.compile(self.program, self.donated))
+                plain = inspect.unwrap(getattr(self.fun, "__func__", self.fun))
+                with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referred to
+                    _kept.setdefault(plain, deque(maxlen=_MOST_KEPT_PER_FUNCTION)).append(code)
+            self._code[device] = code
+        return self._code[device].executable
+
+    def run(self, operands: Sequence[Any]) -> Any:
+        inputs = [*self.captured, *operands]
+        if not runs_natively():
+            return self.outputs.unflatten(call.bind(*map(as_array, inputs), body=self.program))
+        require_concrete([x for x in inputs if isinstance(x, Array)])
+        return self.outputs.unflatten(self.executable(device_for(inputs))(inputs))
+
+
+def runs_natively() -> bool:
+    """Whether a call now goes straight to compiled code, not to a transformation or a debugger."""
+    return isinstance(context.interpreter, Evaluator) and not interpreting()
+
+
+def trace(arguments: Arguments, donate: Selection) -> Trace:
+    name, outputs = name_of(arguments.fun), []
+
+    def flat(*inputs: Array) -> list[Array]:
+        results, structure = flatten_arrays(arguments.call_with(inputs), f"The result of {name}")
+        outputs.append(structure)
+        return results
+
+    program, captured = stage(flat, arguments.key.types, f"jit of {name}", arguments.operand_names)
+    donated = (False,) * len(captured) + tuple(arguments.donated(donate))
+    return Trace(arguments.fun, program, captured, outputs[0], donated)

@@ -1,0 +1,554 @@
+"""After anything that a jitted function reads has changed, it gives what the plain one gives."""
+
+import argparse
+import collections
+import dataclasses
+import dis
+import functools
+import sys
+import threading
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import ftrans
+import ftrans.numpy as jnp
+from ftrans import lax, nn, optim
+from ftrans.transforms.guards import bytecode
+
+RATE = 2.0
+CALLS = 0
+X = jnp.arange(1.0, 4.0)
+SCENARIOS = []
+
+
+def scenario(make):
+    """`make()` returns a function of `X`, and a function that changes what that one gives."""
+    SCENARIOS.append(make)
+    return make
+
+
+@pytest.fixture(autouse=True)
+def restore_rate(monkeypatch):
+    monkeypatch.setitem(globals(), "RATE", 2.0)
+
+
+def raise_rate():
+    global RATE
+    RATE += 1
+
+
+def scaled(x):
+    return x * RATE
+
+
+class Config:
+    shared = 2.0
+
+    def __init__(self, rate=2.0):
+        self.rate = rate
+
+    @property
+    def doubled(self):
+        return 2 * self.rate
+
+    def apply(self, x):
+        return x * self.rate
+
+    def __call__(self, x):
+        return self.apply(x)
+
+
+def setter(holder, name, value=5.0):
+    return lambda: setattr(holder, name, value)
+
+
+@scenario
+def global_in_a_helper():
+    return (lambda x: scaled(x) + 1), raise_rate
+
+
+@scenario
+def global_in_a_comprehension():
+    return (lambda x: sum([x * RATE for _ in range(2)])), raise_rate
+
+
+@scenario
+def closure_variable():
+    rate = 2.0
+
+    def change():
+        nonlocal rate
+        rate = 5.0
+
+    return (lambda x: x * rate), change
+
+
+@scenario
+def sign_of_zero():
+    box = [0.0]
+    return (lambda x: jnp.copysign(x, box[0]) * x), lambda: box.__setitem__(0, -0.0)
+
+
+@scenario
+def rebound_library_function():
+    config = Config()
+    config.activation = jnp.sin
+    return (lambda x: config.activation(x)), setter(config, "activation", jnp.cos)
+
+
+@scenario
+def replaced_code():
+    def helper(x):
+        return x * 2
+
+    return (lambda x: helper(x)), setter(helper, "__code__", (lambda x: x * 3).__code__)
+
+
+@scenario
+def default_argument():
+    config = Config()
+    return (lambda x, options=config: x * options.rate), setter(config, "rate")
+
+
+@scenario
+def attribute_path():
+    config = types.SimpleNamespace(inner=argparse.Namespace(rate=2.0))
+    return (lambda x: x * config.inner.rate), setter(config.inner, "rate")
+
+
+@scenario
+def object_passed_to_a_helper():
+    config = Config()
+
+    def helper(options, x):
+        alias = options
+        return x * alias.rate
+
+    return (lambda x: helper(config, x)), setter(config, "rate")
+
+
+@scenario
+def object_chosen_by_a_condition():
+    first, second = Config(), Config()
+    return (lambda x: x * (first if x.ndim else second).rate), setter(first, "rate")
+
+
+@scenario
+def objects_in_a_list():
+    layers = [Config(), Config()]
+    return (lambda x: sum(layer(x) for layer in layers)), setter(layers[1], "rate")
+
+
+@scenario
+def bound_method():
+    config = Config()
+    return config.apply, setter(config, "rate")
+
+
+@scenario
+def property_of_an_object():
+    config = Config()
+    return (lambda x: x * config.doubled), setter(config, "rate")
+
+
+@scenario
+def class_attribute():
+    class Local(Config):
+        pass
+
+    config = Local()
+    return (lambda x: x * config.shared), setter(Local, "shared")
+
+
+@scenario
+def patched_method():
+    class Local(Config):
+        pass
+
+    config = Local()
+    return (lambda x: config.apply(x)), setter(Local, "apply", lambda self, x: x * 7)
+
+
+@scenario
+def method_shadowed_on_the_instance():
+    config = Config()
+    return (lambda x: config.apply(x)), setter(config, "apply", lambda x: x * 7)
+
+
+@scenario
+def method_of_a_base_class():
+    class Local(Config):
+        def apply(self, x):
+            return super().apply(x) + 1
+
+    config = Local()
+    return config, setter(config, "rate")
+
+
+@scenario
+def object_made_while_tracing():
+    class Local:
+        def __init__(self):
+            self.factor = 1.0
+
+        def run(self, x):
+            return scaled(x) * self.factor
+
+    return (lambda x: Local().run(x)), raise_rate
+
+
+@scenario
+def slots():
+    @dataclasses.dataclass(slots=True)
+    class Slotted:
+        rate: float = 2.0
+
+    config = Slotted()
+    return (lambda x: x * config.rate), setter(config, "rate")
+
+
+@scenario
+def getattr_with_a_default():
+    config = Config()
+    return (lambda x: x * getattr(config, "absent", 1.0)), setter(config, "absent")
+
+
+@scenario
+def getattr_with_a_computed_name():
+    config, names = Config(), ["rate"]
+    return (lambda x: x * getattr(config, names[0])), setter(config, "rate")
+
+
+@scenario
+def dict_with_attribute_access():
+    class Options(dict):
+        __getattr__ = dict.__getitem__
+
+    options = Options(rate=2.0)
+    return (lambda x: x * options.rate), lambda: options.update(rate=5.0)
+
+
+@scenario
+def user_dict():
+    options = collections.UserDict(rate=2.0)
+    return (lambda x: x * options["rate"]), lambda: options.update(rate=5.0)
+
+
+@scenario
+def dict_get():
+    options = {}
+    return (lambda x: x * options.get("rate", 2.0)), lambda: options.update(rate=5.0)
+
+
+@scenario
+def list_that_grows():
+    rates = [2.0]
+    return (lambda x: x * sum(rates)), lambda: rates.append(3.0)
+
+
+@scenario
+def length_of_a_list():
+    rates = [2.0]
+    return (lambda x: x * len(rates)), lambda: rates.append(3.0)
+
+
+@scenario
+def element_of_a_long_list():
+    rates = [float(i) for i in range(500)]
+    return (lambda x: x * sum(rates)), lambda: rates.__setitem__(377, 0.0)
+
+
+@scenario
+def member_of_a_set():
+    flags = set()
+    return (lambda x: x * (3 if "on" in flags else 2)), lambda: flags.add("on")
+
+
+@scenario
+def numpy_array_changed_in_place():
+    weights = np.ones(3, np.float32)
+    return (lambda x: x * weights), lambda: weights.__setitem__(1, 5)
+
+
+@scenario
+def pytree_of_arrays():
+    params = {"layers": [jnp.ones(3), jnp.ones(3)]}
+    return (
+        lambda x: x * sum(ftrans.tree.leaves(params)),
+        lambda: params["layers"].__setitem__(1, X),
+    )
+
+
+@scenario
+def partial_application():
+    config = Config()
+    function = functools.partial(lambda x, options: x * options.rate, options=config)
+    return function, setter(config, "rate")
+
+
+@scenario
+def attribute_of_a_module():
+    module = types.ModuleType("users_settings")
+    module.rate = 2.0
+    return (lambda x: x * module.rate), setter(module, "rate")
+
+
+@scenario
+def attribute_of_a_function():
+    def function(x):
+        return x * function.rate
+
+    function.rate = 2.0
+    return function, setter(function, "rate")
+
+
+@scenario
+def builtin_that_becomes_shadowed():
+    namespace = {}
+    exec("def function(x): return abs(x)", namespace)
+    return namespace["function"], lambda: namespace.update(abs=lambda x: x * 3)
+
+
+@scenario
+def layer_of_the_users():
+    class Scale(nn.Layer):
+        def forward(self, params, x):
+            return scaled(x)
+
+    model = nn.Sequential(Scale(), jnp.tanh)
+    params = model.init(ftrans.random.key(0))
+    return (lambda x: model(params, x / 10)), raise_rate
+
+
+@scenario
+def schedule_inside_an_optimizer():
+    optimizer = optim.sgd(lambda step: RATE)
+    return (lambda x: optimizer.update(x, optimizer.init(x))[0]), raise_rate
+
+
+@scenario
+def custom_rule():
+    function = ftrans.custom_jvp(lambda x: x)
+    function.defjvp(lambda primals, tangents: (primals[0], scaled(tangents[0])))
+    return (lambda x: x * ftrans.grad(lambda y: function(y).sum())(x)), raise_rate
+
+
+@scenario
+def value_set_on_first_use():
+    config = Config(None)
+
+    def function(x):
+        if config.rate is None:
+            config.rate = 2.0
+        return x * config.rate
+
+    return function, setter(config, "rate")
+
+
+@scenario
+def entry_beside_a_counter():
+    state = {"calls": 0, "rate": 2.0}
+
+    def function(x):
+        state["calls"] = state["calls"] + 1
+        return x * state.get("rate")
+
+    return function, lambda: state.update(rate=5.0)
+
+
+def summed(function):
+    return lambda x: function(x).sum()
+
+
+def in_a_loop(function):
+    return lambda x: lax.fori_loop(0, 1, lambda _, y: function(y), x)
+
+
+STACKS = {
+    "jit": lambda jit, f: jit(f),
+    "nested": lambda jit, f: jit(lambda x, inner=jit(f): inner(x) + 1),  # noqa: B008
+    "jit of grad": lambda jit, f: jit(ftrans.grad(summed(f))),
+    "grad of jit": lambda jit, f: ftrans.grad(summed(jit(f))),
+    "jit of vmap": lambda jit, f: jit(lambda x, g=ftrans.vmap(f): g(x[None])),  # noqa: B008
+    "loop over jit": lambda jit, f: in_a_loop(jit(f)),
+}
+
+
+@pytest.mark.parametrize(
+    ("make", "stack"),
+    [(make, "jit") for make in SCENARIOS]
+    + [(make, stack) for make in (global_in_a_helper, bound_method) for stack in list(STACKS)[1:]],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+def test_a_change_shows_in_the_next_call(make, stack):
+    function, change = make()
+    compiled, plain = STACKS[stack](ftrans.jit, function), STACKS[stack](lambda f: f, function)
+    before = [compiled(X) for _ in range(3)]  # the third takes the short path
+    np.testing.assert_allclose(before, [plain(X)] * 3, rtol=1e-6)
+    if stack == "jit":
+        assert compiled.cache_info().misses == 1
+    change()
+    assert not np.allclose(plain(X), before[0])
+    np.testing.assert_allclose([compiled(X) for _ in range(3)], [plain(X)] * 3, rtol=1e-6)
+
+
+def test_a_value_that_comes_back_reuses_its_trace():
+    config = Config()
+    function = ftrans.jit(lambda x: x * config.rate)
+    for rate in ["2", "3", "2", "3", "2", "2"]:
+        config.rate = float(rate)  # a new object each time
+        np.testing.assert_array_equal(function(X), X * config.rate)
+    assert function.cache_info()[:2] == (4, 2)
+
+
+def test_counters_and_logs_cause_no_retracing():
+    count, box, log, config, seen = 0, [0], [], Config(0), collections.Counter()
+
+    def body(x):
+        global CALLS
+        nonlocal count
+        CALLS += 1
+        count = count + 1
+        box[0] += 1
+        config.rate += 1
+        seen[x.shape] += 1
+        log.append(len(log))
+        return x * 2
+
+    inner = ftrans.jit(body)
+    outer = ftrans.jit(lambda x: inner(x))
+    for _ in range(3):
+        inner(X), inner(X[:2]), outer(X[:1]), body(X)
+        log.clear()
+    assert (inner.cache_info().misses, outer.cache_info().misses) == (3, 1)
+
+
+def test_what_a_callback_writes_causes_no_retracing():
+    history = []
+
+    def record(value):
+        history.append((len(history), float(value)))
+
+    function = ftrans.jit(lambda x: (ftrans.debug.callback(record, x.sum()), x * 2)[1])
+    for _ in range(4):
+        function(X)
+    assert (function.cache_info().misses, history[-1]) == (1, (3, 6.0))
+
+
+def test_attributes_that_are_not_read_cause_no_retracing():
+    class Trainer:
+        def __init__(self):
+            self.rate, self.steps, self.losses, self.data = 2.0, 0, [], np.zeros(1 << 20)
+
+        @ftrans.jit
+        def step(self, x):
+            return x * self.rate / len(self.data)
+
+    trainer = Trainer()
+    with warnings.catch_warnings(action="error"):
+        for _ in range(4):
+            trainer.losses.append(trainer.step(X))
+            trainer.steps += 1
+            trainer.data += 1
+    assert trainer.step.cache_info().misses == 1
+
+
+def test_methods_of_objects_that_cannot_be_hashed():
+    @dataclasses.dataclass
+    class Model:
+        rate: float
+
+        @ftrans.jit
+        def apply(self, x, mode):
+            return x * self.rate if mode == "scale" else x
+
+    first, second = Model(2.0), Model(2.0)
+    for _ in range(3):
+        np.testing.assert_array_equal(first.apply(X, "scale"), X * 2)
+    second.rate = 3.0
+    np.testing.assert_array_equal(second.apply(X, "scale"), X * 3)
+    first.rate = 4.0
+    np.testing.assert_array_equal(first.apply(X, "scale"), X * 4)
+    np.testing.assert_array_equal(first.apply(X, "keep"), X)
+
+
+def test_equal_static_arguments_are_guarded_each_for_itself():
+    class Named(Config):
+        __hash__ = lambda self: 0  # noqa: E731
+        __eq__ = lambda self, other: True  # noqa: E731
+
+    function = ftrans.jit(lambda x, config: x * config.rate, static_argnums=1)
+    for rate in (2.0, 2.0, 2.0, 3.0):
+        np.testing.assert_array_equal(function(X, Named(rate)), X * rate)
+    assert function.cache_info().misses == 2
+
+
+def test_methods_and_static_parts_of_pytree_nodes_are_guarded():
+    @ftrans.tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Model:
+        weight: object
+        config: Config = dataclasses.field(metadata={"static": True})
+
+        def predict(self):
+            return scaled(self.weight) * self.config.rate
+
+    model, function = Model(X, Config()), ftrans.jit(lambda model: model.predict())
+    for change in (lambda: None, raise_rate, setter(model.config, "rate")):
+        change()
+        np.testing.assert_array_equal([function(model) for _ in range(3)], [model.predict()] * 3)
+
+
+def test_a_large_captured_array_is_sampled_with_one_warning():
+    table = np.ones((1024, 512), np.float32)
+    function = ftrans.jit(lambda x: x + jnp.asarray(table)[5, 7])
+    with pytest.warns(UserWarning, match="captures table.*as an argument") as caught:
+        for value in (1, 1, 1, 2, 3):
+            table[:] = value
+            np.testing.assert_array_equal(function(X), X + value)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_change_by_another_thread_during_tracing_is_not_lost():
+    threads = iter([threading.Thread(target=raise_rate)])
+
+    def function(x):
+        result = scaled(x)
+        for thread in threads:
+            thread.start()
+            thread.join()
+        return result
+
+    compiled = ftrans.jit(function)
+    np.testing.assert_array_equal(compiled(X), X * 2)
+    np.testing.assert_array_equal(compiled(X), X * 3)
+
+
+def all_code(code):
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from all_code(constant)
+
+
+@pytest.mark.parametrize("module", [argparse, sys.modules[__name__]])
+def test_the_quick_decoder_agrees_with_dis(module):
+    with open(module.__file__) as file:
+        top = compile(file.read(), module.__file__, "exec")
+    named = ("global", "cell", "attribute", "member", "constant", "store cell", "store attribute")
+    for code in all_code(top):
+        reference = list(dis.get_instructions(code))
+        jumps = [i for i in reference if i.opcode in dis.hasjrel and i.argval > i.offset]
+        targets, expected = {jump.argval for jump in jumps}, []
+        for instruction in reference:
+            expected += [None] * (instruction.offset in targets)
+            expected += [instruction] * (instruction.opname != "EXTENDED_ARG")
+        found = bytecode.instructions(code)[:-3]
+        for (action, argument), instruction in zip(found, expected, strict=True):
+            assert (action == "label") == (instruction is None)
+            assert action not in named or argument == instruction.argval
+            if action == "subscript":
+                assert instruction.opname == "BINARY_SUBSCR" or instruction.argrepr == "[]"

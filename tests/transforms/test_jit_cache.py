@@ -1,0 +1,264 @@
+"""The cache of `jit`: its key, its short path, its bounds and its warnings."""
+
+import collections
+import copy
+import dataclasses
+import gc
+import inspect
+import pickle
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import ftrans
+import ftrans.numpy as jnp
+from ftrans.backends.cpu import CpuDevice
+from ftrans.transforms import jit as jit_module
+
+X, Y = jnp.arange(1.0, 4.0), jnp.arange(4.0, 7.0)
+Pair = collections.namedtuple("Pair", "first second")
+
+
+@ftrans.tree_util.register_dataclass
+@dataclasses.dataclass
+class Tagged:
+    value: object
+    tag: object = dataclasses.field(metadata={"static": True})
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    factor: object
+
+
+@ftrans.jit
+def doubled(x):
+    """Twice `x`."""
+    return x * 2
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """The programs that are compiled during the test."""
+    programs, original = [], CpuDevice.compile
+
+    def compile(self, program, donated):
+        programs.append(repr(program))
+        return original(self, program, donated)
+
+    ftrans.clear_caches()
+    monkeypatch.setattr(CpuDevice, "compile", compile)
+    return programs
+
+
+def assert_same_tree(found, expected):
+    assert ftrans.tree.structure(found) == ftrans.tree.structure(expected)
+    assert repr(ftrans.tree.map(lambda _: 0, found)) == repr(ftrans.tree.map(lambda _: 0, expected))
+    for a, b in zip(ftrans.tree.leaves(found), ftrans.tree.leaves(expected), strict=True):
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+TREES = [
+    X,
+    X[:2],
+    X.astype(jnp.int32),
+    (X, Y),
+    [X, Y],
+    [X, Y, X],
+    [X, [Y]],
+    [X, None],
+    Pair(X, Y),
+    {"b": X, "a": Y},
+    {"a": X, "b": Y},
+    {"a": X, "c": Y},
+    {1: X},
+    {True: X},
+    collections.OrderedDict(b=X, a=Y),
+    collections.defaultdict(list, b=X, a=Y),
+    collections.deque([X, Y]),
+    Tagged(X, 1),
+    Tagged(X, 1.0),
+    Tagged(X, [1]),
+    Tagged((X, Y), "name"),
+    (),
+    None,
+]
+
+
+@pytest.mark.filterwarnings("ignore:jit keeps retracing")
+def test_a_short_path_takes_only_the_calls_that_it_was_written_for():
+    def function(tree):
+        return ftrans.tree.map(lambda x: x * 2, tree), [x + 1 for x in ftrans.tree.leaves(tree)]
+
+    for first in TREES:
+        compiled = ftrans.jit(function)
+        for tree in (first, first, first, *TREES):
+            assert_same_tree(compiled(tree), function(tree))
+
+
+@pytest.mark.parametrize("tree", TREES, ids=lambda tree: type(tree).__name__)
+def test_repeated_calls_skip_the_long_path(tree, monkeypatch):
+    function = ftrans.jit(lambda tree, mode, *, scale: (tree, scale * 2), static_argnums=1)
+    function(tree, 0.5, scale=X), function(tree, 0.5, scale=X)
+    monkeypatch.setattr(jit_module, "Arguments", None)
+    assert_same_tree(function(copy.deepcopy(tree), float("0.5"), scale=Y), (tree, Y * 2))
+    assert function.cache_info()[:2] == (2, 1)
+
+
+def test_the_order_of_dict_keys_matters_only_to_code_that_iterates():
+    by_key = ftrans.jit(lambda tree: tree["a"] - tree["b"])
+    in_order = ftrans.jit(lambda tree: jnp.concatenate(list(tree.values())))
+    for tree in [{"a": X, "b": Y}, {"b": Y, "a": X}] * 3:
+        np.testing.assert_array_equal(by_key(tree), X - Y)
+        np.testing.assert_array_equal(in_order(tree), np.concatenate(list(tree.values())))
+    assert (by_key.cache_info().misses, in_order.cache_info().misses) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: x, lambda x: (x,), Options], ids=["bare", "tuple", "class"]
+)
+def test_static_values_are_told_apart_by_type_and_bits(wrap):
+    seen = []
+    function = ftrans.jit(lambda x, value: (seen.append(repr(value)), x)[1], static_argnums=1)
+    values = [1, 1.0, True, 0.0, -0.0, np.float32(1), float("nan")]
+    for value in values:
+        for _ in range(3):
+            function(X, wrap(copy.copy(value)))
+    assert seen == [repr(wrap(value)) for value in values]
+
+
+def test_a_hit_heeds_settings_transformations_and_deletion():
+    function, x = ftrans.jit(lambda x: x.sum() + jnp.ones(())), X * 1
+    for _ in range(3):
+        function(x)
+    with ftrans.enable_x64():
+        assert function(x).dtype == np.float64
+    np.testing.assert_array_equal(ftrans.grad(function)(x), np.ones(3))
+    assert len(ftrans.make_ir(lambda: function(x))().equations) == 1
+    x.delete()
+    with pytest.raises(RuntimeError, match=r"argument x .* deleted"):
+        function(x)
+
+
+def test_keywords_may_have_any_name_and_order():
+    function = ftrans.jit(lambda **named: named["self"] - named["args"])
+    for _ in range(3):
+        np.testing.assert_array_equal(function(self=X, args=Y), X - Y)
+        np.testing.assert_array_equal(function(args=Y, self=X), X - Y)
+
+
+def retracing_by_capture():
+    rates = [0]
+    function = ftrans.jit(lambda x: x * rates[0])
+    return lambda i: (rates.__setitem__(0, i), function.eval_shape(X))
+
+
+def retracing_by_argument(make, **options):
+    function = ftrans.jit(lambda x, extra: x, **options)
+    return lambda i: function.eval_shape(X, make(i))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (retracing_by_capture(), r"`rates\[0\]`, which it captures.*as an argument"),
+        (retracing_by_argument(int, static_argnums=1), "static argument `extra`.*static_argnums"),
+        (retracing_by_argument(lambda i: lambda: i), "static argument `extra`.*make it once"),
+        (retracing_by_argument(lambda i: {"w": np.ones(i)}), r"shape.*`extra\['w'\]`.*Pad"),
+        (retracing_by_argument(lambda i: [1.0] * i), "structure of the argument `extra`"),
+    ],
+)
+def test_retracing_warns_once_and_names_the_cause(call, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        for i in range(40):
+            call(i)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_cache_is_bounded():
+    function = ftrans.jit(lambda x, n: x, static_argnums=1)
+    with warnings.catch_warnings(action="ignore"):
+        for n in range(300):
+            function.eval_shape(X, n)
+    assert function.cache_info().currsize == function.cache_info().maxsize < 300
+
+
+def test_new_captured_arrays_and_new_wrappers_reuse_code(compiles):
+    box = [X]
+
+    def function(x):
+        return x * box[0]
+
+    for scale in range(3):
+        box[0] = Y * scale
+        np.testing.assert_array_equal(ftrans.jit(function)(X), X * Y * scale)
+    assert len(compiles) == 1
+
+
+def test_dropping_a_function_frees_its_code_and_constants(compiles):
+    def use_and_drop():
+        table = jnp.arange(3.0)
+        function = ftrans.jit(lambda x: x * table)
+        for _ in range(3):
+            function(X)
+        return weakref.ref(table)
+
+    gc.disable()
+    try:
+        assert use_and_drop()() is None
+    finally:
+        gc.enable()
+    gc.collect()
+    use_and_drop()
+    assert len(compiles) == 2
+
+
+def test_the_cache_holds_no_argument_or_result():
+    function, x = ftrans.jit(lambda tree: tree["x"] + 1), X * 1
+    references = [weakref.ref(function({"x": x})) for _ in range(3)] + [weakref.ref(x)]
+    del x
+    assert [reference() for reference in references] == [None] * 4
+
+
+def test_clear_caches(compiles):
+    function = ftrans.jit(lambda x: x + 5)
+    for _ in range(2):
+        for _ in range(3):
+            function(X)
+        ftrans.clear_caches()
+    assert (function.cache_info().misses, function.cache_info().currsize, len(compiles)) == (
+        2,
+        0,
+        2,
+    )
+
+
+def test_compiling_ahead_of_time(compiles):
+    function = ftrans.jit(lambda n, x: {"y": x**n}, static_argnums=0)
+    lowered = function.lower(2, ftrans.ShapeDtypeStruct((3,), np.float32))
+    assert lowered.out_info == {"y": ftrans.ShapeDtypeStruct((3,), np.float32)}
+    assert "program(" in lowered.as_text() and not compiles
+    compiled = lowered.compile()
+    assert len(compiles) == 1
+    np.testing.assert_array_equal(compiled(X)["y"], X * X)
+    assert (len(compiles), function.cache_info().misses) == (1, 1)
+    with pytest.raises(TypeError, match=r"compiled for .*\[3\].* got .*\[2\]"):
+        compiled(X[:2])
+
+
+def test_a_jitted_function_looks_like_the_plain_one():
+    assert (doubled.__name__, doubled.__doc__) == ("doubled", "Twice `x`.")
+    assert list(inspect.signature(doubled).parameters) == ["x"]
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(ftrans.jit(jnp.square)))(X), X * X)
+
+
+def test_bad_options_are_refused():
+    with pytest.raises(ValueError, match="both static and donated"):
+        ftrans.jit(lambda x: x, static_argnums=0, donate_argnames="x")
+    with pytest.raises(ValueError, match="out of range"):
+        ftrans.jit(lambda x: x, static_argnums=1)
+    with pytest.raises(ValueError, match="static argument options is a list"):
+        ftrans.jit(lambda x, options: x, static_argnums=1)(X, [1])
