@@ -31,7 +31,7 @@ class While(Loop):
     always_needed = 1
 
     def result_type(
-        self, *types: ArrayType, body: Program, constants: int, carries: int
+        self, *types: ArrayType, body: Program, constants: int, carries: int, **_: Any
     ) -> list[ArrayType]:
         check_operands(self.name, types, body.input_types)
         check_operands(self.name, body.output_types, types[constants:])

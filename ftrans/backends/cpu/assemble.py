@@ -1,0 +1,165 @@
+"""A Schedule as LLVM text for its kernels, and the table of steps that the driver walks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ftrans.backends.cpu.driver import Operation
+from ftrans.backends.cpu.kernels import Launch
+from ftrans.backends.cpu.llvm import Module
+from ftrans.backends.cpu.products import emit_product
+from ftrans.backends.cpu.rows import emit_rows
+from ftrans.backends.cpu.target import Target
+from ftrans.compiler.expressions import Buffer
+from ftrans.compiler.memory import padded_size
+from ftrans.compiler.schedule import (
+    ARENA,
+    Branch,
+    Copy,
+    Kernel,
+    LibraryCall,
+    Loop,
+    Place,
+    ProductKernel,
+    RowKernel,
+    Schedule,
+    Step,
+    all_steps,
+)
+
+_CYCLES_PER_STEP = 20
+
+
+@dataclass
+class Instruction:
+    """A row of the driver's table. In a kernel's, `x` is the name of its function."""
+
+    operation: Operation
+    first_argument: int
+    x: int | str
+    y: int
+    cycles: int
+
+
+@dataclass
+class Assembly:
+    source: str = ""
+    instructions: list[Instruction] = field(default_factory=list)
+    arguments: list[Place] = field(default_factory=list)
+    library_calls: dict[int, LibraryCall] = field(default_factory=dict)
+    arena_bytes: int = 0
+    scratch_bytes: int = 0
+    first_donated_write: int | None = None  # from this instruction on, donated inputs are spoilt
+    # For each result: the input whose place it takes or -1, and whether the program writes to it.
+    sources: list[tuple[int, bool]] = field(default_factory=list)
+
+
+class _Assembler:
+    def __init__(self, schedule: Schedule, target: Target) -> None:
+        self.schedule, self.module = schedule, Module(target)
+        self.assembly = Assembly(arena_bytes=schedule.arena_bytes)
+
+    @property
+    def here(self) -> int:
+        return len(self.assembly.instructions)
+
+    def add(
+        self,
+        operation: Operation,
+        places: Sequence[Place] = (),
+        x: int | str = 0,
+        y: int = 0,
+        cycles: int = 0,
+    ) -> Instruction:
+        instruction = Instruction(
+            operation, len(self.assembly.arguments), x, y, cycles + _CYCLES_PER_STEP
+        )
+        self.assembly.instructions.append(instruction)
+        self.assembly.arguments += places
+        return instruction
+
+    def places(self, *buffers: Buffer) -> list[Place]:
+        return [self.schedule.places[buffer] for buffer in buffers]
+
+    def launches(self, launches: Sequence[Launch]) -> None:
+        # Buffers that the schedule does not know, such as partial sums, lie behind its arena.
+        extra, end, assembly = dict[Buffer, Place](), self.schedule.arena_bytes, self.assembly
+        for name, buffers, tasks, scratch_bytes, cycles in launches:
+            for buffer in buffers:
+                if buffer not in self.schedule.places and buffer not in extra:
+                    extra[buffer], end = Place(ARENA, end), end + padded_size(buffer)
+            self.add(
+                Operation.KERNEL,
+                [extra.get(x) or self.schedule.places[x] for x in buffers],
+                name,
+                tasks,
+                cycles,
+            )
+            assembly.scratch_bytes = max(assembly.scratch_bytes, scratch_bytes)
+        assembly.arena_bytes = max(assembly.arena_bytes, end)
+
+    def step(self, step: Step, in_loop: bool) -> None:
+        if isinstance(step, RowKernel):
+            self.launches(emit_rows(self.module, step, in_loop))
+        elif isinstance(step, ProductKernel):
+            self.launches(emit_product(self.module, step))
+        elif isinstance(step, Copy):
+            self.add(
+                Operation.COPY,
+                self.places(step.target, step.source),
+                0,
+                step.target.nbytes,
+                step.target.nbytes // 8,
+            )
+        elif isinstance(step, LibraryCall):
+            skip = step.primitive.has_effects and self.add(
+                Operation.JUMP_UNLESS, self.places(step.reads[0])
+            )
+            self.assembly.library_calls[self.here] = step
+            self.add(Operation.LIBRARY, self.places(*step.reads, *step.writes), cycles=10_000)
+            if skip:
+                skip.x = self.here
+        elif isinstance(step, Loop):
+            top, test = (
+                self.here,
+                self.add(Operation.JUMP_UNLESS, self.places(step.carries[0].inside)),
+            )
+            for inner in step.blocks[0].steps:
+                self.step(inner, True)
+            self.add(Operation.JUMP, x=top)
+            test.x = self.here
+        elif isinstance(step, Branch):
+            tests = [
+                self.add(Operation.JUMP_IF_EQUAL, self.places(step.index), y=i)
+                for i in range(len(step.blocks))
+            ]
+            exits = []
+            for test, block in zip(tests, step.blocks, strict=True):
+                test.x = self.here
+                for inner in block.steps:
+                    self.step(inner, in_loop)
+                exits.append(self.add(Operation.JUMP))
+            for jump in exits:
+                jump.x = self.here
+
+
+def assemble(schedule: Schedule, target: Target) -> Assembly:
+    assembler, count = _Assembler(schedule, target), len(schedule.inputs)
+    assembly, spoilt = assembler.assembly, set[int]()
+    for step in schedule.body.steps:
+        writers = (
+            each for each in all_steps([step]) if isinstance(each, (Kernel, Copy, LibraryCall))
+        )
+        spoilt.update(
+            slot
+            for each in writers
+            for slot, _ in assembler.places(*each.writes)
+            if 0 <= slot < count
+        )
+        if spoilt and assembly.first_donated_write is None:
+            assembly.first_donated_write = assembler.here
+        assembler.step(step, False)
+    assembler.add(Operation.END)
+    slots = [slot for slot, _ in assembler.places(*schedule.body.outputs)]
+    assembly.sources = [(slot if slot < count else -1, slot in spoilt) for slot in slots]
+    assembly.source = str(assembler.module)
+    return assembly

@@ -1,0 +1,124 @@
+"""The native routine that walks a program's table of steps, loops and branches included.
+
+A table costs nothing to compile, however long the program. The GIL is taken back only for a
+library call, and now and then to look for Ctrl-C.
+"""
+
+from enum import IntEnum
+
+from ftrans.backends.cpu.llvm import Module
+from ftrans.backends.cpu.routines import WORD, Routine, Word
+from ftrans.backends.cpu.threads import define_share
+
+
+class Operation(IntEnum):
+    """Each step is `(operation, first argument, x, y, cycles)`."""
+
+    KERNEL = 0  # call address x for y tasks
+    COPY = 1  # y bytes, to the first argument from the second
+    JUMP = 2  # to step x
+    JUMP_UNLESS = 3  # to step x, unless the boolean argument is true
+    JUMP_IF_EQUAL = 4  # to step x, if the int32 argument is y
+    LIBRARY = 5  # ask Python to run this step
+    END = 6
+
+
+STEP_WORDS = 5
+
+
+class Plan(IntEnum):
+    """The words that describe a compiled program."""
+
+    (
+        STEPS, ARGUMENTS, ARGUMENT_COUNT, INPUTS, INPUT_COUNT, OUTPUTS, OUTPUT_COUNT,
+        FRAME_BYTES, ARENA, SCRATCH, SCRATCH_STRIDE, THREADS, POOL, IS_LONG, FIRST_DONATED_WRITE,
+        RUN_LIBRARY, BORROW, CONCRETE, LITERAL, NDARRAY, LEASE, FLOAT, INT, NONE, NEW_ARRAY, SET_BASE,
+    ) = range(26)  # fmt: skip
+
+
+_CYCLES_BETWEEN_POLLS = 30_000_000
+FINISHED = -1
+
+
+def call_python(routine: Routine, function: Word, *numbers: Word) -> Word:
+    """`function(*numbers)`, or 0 if it raised."""
+    arguments = routine.invoke("PyTuple_New", len(numbers))
+    for position, number in enumerate(numbers):
+        routine.invoke(
+            "PyTuple_SetItem", arguments, position, routine.invoke("PyLong_FromLongLong", number)
+        )
+    result = routine.invoke("PyObject_CallObject", function, arguments)
+    routine.invoke("Py_DecRef", arguments)
+    return result
+
+
+def define_driver(module: Module) -> None:
+    """`drive(plan, frame)` returns `FINISHED`, or the step at which Python raised an exception.
+
+    The frame starts with the address of every step's every argument.
+    """
+    define_share(module)
+    routine = Routine(module, 2)
+    plan, frame = routine.inputs
+    here, budget, thread_state = routine.stack(1), routine.stack(1), routine.stack(1)
+    here[0], budget[0] = 0, _CYCLES_BETWEEN_POLLS
+    steps, scratch = plan[Plan.STEPS], frame + plan[Plan.SCRATCH]
+
+    def release_gil() -> None:
+        with routine.when(plan[Plan.IS_LONG]):
+            thread_state[0] = routine.invoke("PyEval_SaveThread")
+
+    def take_gil() -> None:
+        with routine.when(plan[Plan.IS_LONG]):
+            routine.invoke("PyEval_RestoreThread", thread_state[0])
+
+    release_gil()
+    with routine.forever():
+        number = here[0]
+        step = steps + number * (STEP_WORDS * WORD)
+        operation, arguments, x, y = step[0], frame + step[1] * WORD, step[2], step[3]
+        here[0], budget[0] = number + 1, budget[0] - step[4]
+        with routine.when((operation == Operation.KERNEL) & (y == 1)):
+            routine.invoke(x, arguments, 0, scratch)
+        with routine.when(operation != Operation.KERNEL):
+            with routine.when(operation == Operation.JUMP):
+                here[0] = x
+            with (
+                routine.when(operation == Operation.JUMP_UNLESS),
+                routine.when(arguments[0].narrow(8) == 0),
+            ):
+                here[0] = x
+            with (
+                routine.when(operation == Operation.JUMP_IF_EQUAL),
+                routine.when(arguments[0].narrow(32) == y),
+            ):
+                here[0] = x
+            with routine.when(operation == Operation.COPY):
+                routine.invoke("memmove", arguments[0], arguments[1], y)
+            routine.stop_if(operation == Operation.END)
+            with routine.when(operation == Operation.LIBRARY):
+                take_gil()
+                result = call_python(routine, plan[Plan.RUN_LIBRARY], number, arguments)
+                with routine.when(result == 0):
+                    routine.give(number)
+                routine.invoke("Py_DecRef", result)
+                release_gil()
+        with routine.when((operation == Operation.KERNEL) & (y != 1)):
+            routine.invoke(
+                "share",
+                plan[Plan.POOL],
+                plan[Plan.THREADS],
+                x,
+                arguments,
+                y,
+                scratch,
+                plan[Plan.SCRATCH_STRIDE],
+            )
+        with routine.when(budget[0] < 0):
+            take_gil()
+            with routine.when(routine.invoke("PyErr_CheckSignals") & 0xFFFFFFFF):
+                routine.give(number)
+            budget[0] = _CYCLES_BETWEEN_POLLS
+            release_gil()
+    take_gil()
+    routine.define("drive", FINISHED)

@@ -1,0 +1,242 @@
+"""The native builtin through which Python calls a compiled program.
+
+It checks the operands, finds memory for the results, runs the driver and wraps the results. It
+reads Python's and NumPy's objects at the offsets that their C headers fix.
+"""
+
+import ctypes
+from enum import IntEnum
+
+import numpy as np
+
+from ftrans.array import Concrete
+from ftrans.backends.cpu.driver import FINISHED, Plan, call_python, define_driver
+from ftrans.backends.cpu.llvm import Module
+from ftrans.backends.cpu.routines import WORD, Routine, Word
+
+
+class Input(IntEnum):
+    """The words that describe an operand. `ALSO` is the Python class that may stand for it."""
+
+    TYPE, DTYPE, RANK, SHAPE, ALSO, DONATED = range(6)
+
+
+class Output(IntEnum):
+    """The words that describe a result. `SOURCE` is the operand whose place it takes, or -1."""
+
+    TYPE, DTYPE, RANK, SHAPE, BYTES, SOURCE, WRITTEN = range(7)
+
+
+def _slot_of(name: str) -> int:
+    marker, probe = object(), Concrete.__new__(Concrete)
+    setattr(probe, name, marker)
+    return list((ctypes.c_size_t * (Concrete.__basicsize__ // WORD)).from_address(id(probe))).index(
+        id(marker)
+    )
+
+
+_HEAD = object.__basicsize__ // WORD
+_CLASS, _FLOAT_VALUE, _SIZE, _ITEMS = _HEAD - 1, _HEAD, _HEAD, tuple.__basicsize__ // WORD
+_DATA, _RANK, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 7)
+_BUFFER, _TYPE = _slot_of("buffer"), _slot_of("type")
+_PLAIN_LAYOUT, _OWNS_DATA, _WRITEABLE = 0x101, 0x4, 0x400
+# Results this large come from the pool, since fresh pages are slow. Frames this small are on the stack.
+_POOLED_BYTES, _STACK_FRAME_BYTES = 64 * 1024, 48 * 1024
+
+
+def numpy_function(number: int) -> int:
+    """The address of an entry of NumPy's C API, whose numbering is stable."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        np._core._multiarray_umath._ARRAY_API, None
+    )  # type: ignore[attr-defined]
+    return ctypes.c_size_t.from_address(table + number * WORD).value
+
+
+def _is_ours(plan: Word, operand: Word) -> Word:
+    return (operand[_CLASS] == plan[Plan.CONCRETE]) | (operand[_CLASS] == plan[Plan.LITERAL])
+
+
+def _flags(array: Word) -> Word:
+    return (array + _FLAGS * WORD).narrow(32)
+
+
+def _define_locate(module: Module) -> None:
+    """`locate(plan, input, operand, cell)`: the address of the operand's elements, or 0."""
+    routine = Routine(module, 4)
+    plan, wanted, operand, cell = routine.inputs
+
+    def give_if_plain(array: Word) -> None:
+        routine.give(array[_DATA] * (_flags(array) & _PLAIN_LAYOUT == _PLAIN_LAYOUT))
+
+    with (
+        routine.when(_is_ours(plan, operand)),
+        routine.when((operand[_TYPE] == wanted[Input.TYPE]) & (operand[_BUFFER] != 0)),
+    ):
+        give_if_plain(operand[_BUFFER])
+    with routine.when(operand[_CLASS] != wanted[Input.ALSO]):
+        routine.give(0)
+    with routine.when(operand[_CLASS] == plan[Plan.FLOAT]):
+        routine.give(operand + _FLOAT_VALUE * WORD)
+    with routine.when(operand[_CLASS] == plan[Plan.INT]):
+        overflow = routine.stack(1)
+        cell[0] = routine.invoke("PyLong_AsLongLongAndOverflow", operand, overflow)
+        routine.give(cell * (overflow.narrow(32) == 0))
+    with routine.when(
+        (operand[_DTYPE] != wanted[Input.DTYPE])
+        | ((operand + _RANK * WORD).narrow(32) != wanted[Input.RANK])
+    ):
+        routine.give(0)
+    with (
+        routine.each(wanted[Input.RANK]) as axis,
+        routine.when(operand[_SHAPE][axis] != wanted[Input.SHAPE][axis]),
+    ):
+        routine.give(0)
+    give_if_plain(operand)
+    routine.define("locate")
+
+
+def _define_allocate(module: Module) -> None:
+    """`allocate(plan, output)`: a new NumPy array, or 0 with an exception set."""
+    routine = Routine(module, 2)
+    plan, wanted = routine.inputs
+
+    def new_array(data: Word | int, flags: int) -> Word:
+        routine.invoke("Py_IncRef", wanted[Output.DTYPE])
+        layout = wanted[Output.DTYPE], wanted[Output.RANK], wanted[Output.SHAPE], 0
+        return routine.invoke(plan[Plan.NEW_ARRAY], plan[Plan.NDARRAY], *layout, data, flags, 0)
+
+    with routine.when(wanted[Output.BYTES] < _POOLED_BYTES):
+        routine.give(new_array(0, 0))
+    lease = call_python(routine, plan[Plan.BORROW], wanted[Output.BYTES])
+    with routine.when(lease == 0):
+        routine.give(0)
+    array = new_array(routine.invoke("PyLong_AsLongLong", lease), _WRITEABLE)
+    with routine.when(array != 0):
+        routine.invoke(plan[Plan.SET_BASE], array, lease)
+    routine.define("allocate", array)
+
+
+def _define_result_array(module: Module) -> None:
+    """`result_array(plan, output, operands, bases)`: the NumPy array for a result, or 0.
+
+    One that takes an operand's place reuses its array if that is safe, and else starts as a copy.
+    """
+    routine = Routine(module, 4)
+    plan, wanted, operands, bases = routine.inputs
+    source = wanted[Output.SOURCE]
+    with routine.when(source >= 0), routine.when(_is_ours(plan, operands[source])):
+        array, private = operands[source][_BUFFER], routine.stack(1)
+        private[0] = _flags(array) & _OWNS_DATA != 0
+        with routine.when(array[_BASE] != 0):
+            private[0] = array[_BASE][_CLASS] == plan[Plan.LEASE]
+        # The two references are the operand's own, and the one that this call holds.
+        alone = (
+            (array.narrow(32) == 2)
+            & (operands[source][_CLASS] == plan[Plan.CONCRETE])
+            & int(_HEAD == 2)
+        )
+        with routine.when(
+            (wanted[Output.WRITTEN] == 0) | (alone & private[0] & (_flags(array) & _WRITEABLE != 0))
+        ):
+            routine.invoke("Py_IncRef", array)
+            routine.give(array)
+    array = routine.invoke("allocate", plan, wanted)
+    with routine.when((array != 0) & (source >= 0)):
+        routine.invoke("memmove", array[_DATA], bases[source], wanted[Output.BYTES])
+        bases[source] = array[_DATA]
+    routine.define("result_array", array)
+
+
+def _define_run(module: Module) -> None:
+    """`run(plan, operands, bases, results)`: fill the tuple `results`. Returns whether all went well."""
+    routine = Routine(module, 4)
+    plan, operands, bases, results = routine.inputs
+    inputs, frame, lease = plan[Plan.INPUT_COUNT], routine.stack(1), routine.stack(1)
+    frame[0], lease[0] = routine.stack(_STACK_FRAME_BYTES // WORD), 0
+    with routine.each(plan[Plan.OUTPUT_COUNT]) as number:
+        wanted = plan[Plan.OUTPUTS] + number * (len(Output) * WORD)
+        array = routine.invoke("result_array", plan, wanted, operands, bases)
+        with routine.when(array == 0):
+            routine.give(0)
+        results[number + _ITEMS] = result = routine.invoke(
+            "PyType_GenericAlloc", plan[Plan.CONCRETE], 0
+        )
+        with routine.when(result == 0):
+            routine.give(0)
+        routine.invoke("Py_IncRef", wanted[Output.TYPE])
+        result[_BUFFER], result[_TYPE], bases[inputs + number] = (
+            array,
+            wanted[Output.TYPE],
+            array[_DATA],
+        )
+    with routine.when(plan[Plan.FRAME_BYTES] >= _STACK_FRAME_BYTES):
+        lease[0] = call_python(routine, plan[Plan.BORROW], plan[Plan.FRAME_BYTES])
+        with routine.when(lease[0] == 0):
+            routine.give(0)
+        frame[0] = routine.invoke("PyLong_AsLongLong", lease[0])
+    bases[-1], addresses, places = frame[0] + plan[Plan.ARENA], frame[0], plan[Plan.ARGUMENTS]
+    with routine.each(plan[Plan.ARGUMENT_COUNT]) as number:
+        addresses[number] = bases[places[number * 2]] + places[number * 2 + 1]
+    outcome = routine.invoke("drive", plan, addresses)
+    routine.invoke("Py_DecRef", lease[0])
+    with (
+        routine.when((outcome == FINISHED) | (outcome >= plan[Plan.FIRST_DONATED_WRITE])),
+        routine.each(inputs) as number,
+    ):
+        operand = operands[number]
+        with routine.when(
+            plan[Plan.INPUTS][number * len(Input) + Input.DONATED]
+            & (operand[_CLASS] == plan[Plan.CONCRETE])
+        ):
+            array, operand[_BUFFER] = operand[_BUFFER], 0
+            routine.invoke("Py_DecRef", array)
+    routine.define("run", outcome == FINISHED)
+
+
+def define_entry(module: Module) -> None:
+    """`attempt(self, operands)`, where `self` is a tuple that starts with the plan's array."""
+    for define in (
+        define_driver,
+        _define_locate,
+        _define_allocate,
+        _define_result_array,
+        _define_run,
+    ):
+        define(module)
+    routine = Routine(module, 2)
+    owner, given = routine.inputs
+    plan, operands = owner[_ITEMS][_DATA], given + _ITEMS * WORD
+    count = plan[Plan.INPUT_COUNT]
+    bases, cells = routine.stack(count + plan[Plan.OUTPUT_COUNT] + 1) + WORD, routine.stack(count)
+
+    def refuse() -> None:
+        routine.invoke("Py_IncRef", plan[Plan.NONE])
+        routine.give(plan[Plan.NONE])
+
+    with routine.when((given[_CLASS] != owner[_CLASS]) | (given[_SIZE] != count)):
+        refuse()
+    with routine.each(count) as number:
+        wanted = plan[Plan.INPUTS] + number * (len(Input) * WORD)
+        bases[number] = routine.invoke(
+            "locate", plan, wanted, operands[number], cells + number * WORD
+        )
+        with routine.when(bases[number] == 0):
+            refuse()
+    # Holding the buffers keeps them alive if another thread deletes an operand, and shows an
+    # array that is passed twice as shared.
+    held = routine.stack(count)
+    with routine.each(count) as number:
+        held[number] = 0
+        with routine.when(_is_ours(plan, operands[number])):
+            held[number] = operands[number][_BUFFER]
+            routine.invoke("Py_IncRef", held[number])
+    results, succeeded = routine.invoke("PyTuple_New", plan[Plan.OUTPUT_COUNT]), routine.stack(1)
+    succeeded[0] = 0
+    with routine.when(results != 0):
+        succeeded[0] = routine.invoke("run", plan, operands, bases, results)
+    with routine.each(count) as number:
+        routine.invoke("Py_DecRef", held[number])
+    with routine.when(succeeded[0] == 0):
+        routine.invoke("Py_DecRef", results)
+    routine.define("attempt", results * succeeded[0])

@@ -1,0 +1,72 @@
+"""What every kernel's code has in common: `void kernel(ptr *arguments, i64 task, ptr scratch)`."""
+
+from typing import NamedTuple
+
+from ftrans.backends.cpu.llvm import POINTER, Function, Module, Value
+from ftrans.backends.cpu.nests import NestWriter, Short, Vector, choose_vector
+from ftrans.compiler.expressions import Axis, Buffer
+from ftrans.compiler.memory import padded_size
+from ftrans.compiler.schedule import Nest
+from ftrans.promotion import int64, uint8
+
+# Sharing work out costs about a microsecond, and moves data between caches.
+CYCLES_PER_TASK = 12_000
+
+
+class Launch(NamedTuple):
+    """Calls of one function, for tasks that may run in any order and on any threads."""
+
+    name: str
+    arguments: list[Buffer]
+    tasks: int
+    scratch_bytes: int
+    cycles: int  # a rough estimate
+
+
+class KernelWriter(Function):
+    def __init__(self, module: Module, hot: bool) -> None:
+        super().__init__(module, [POINTER, int64, POINTER])
+        self.task, self.hot = self.parameters[1], hot
+        self.pointers: dict[Buffer, Value] = {}
+        self.arguments: list[Buffer] = []
+        self.scratch_bytes = 0
+        self.bound: dict[Axis, Value] = {}
+        self.short: dict[Axis, Short] = {}
+
+    def pointer(self, buffer: Buffer) -> Value:
+        if buffer not in self.pointers:
+            slot = self.offset(self.parameters[0], int64, len(self.arguments), self.scopes[0])
+            self.pointers[buffer] = self.value(
+                f"load ptr, {slot}, !invariant.load !{{}}", POINTER, 1, self.scopes[0]
+            )
+            self.arguments.append(buffer)
+        return self.pointers[buffer]
+
+    def in_scratch(self, buffer: Buffer) -> Buffer:
+        """Give `buffer` a place in the running thread's own memory."""
+        self.pointers[buffer] = self.offset(
+            self.parameters[2], uint8, self.scratch_bytes, self.scopes[0]
+        )
+        # The odd line keeps buffers whose sizes are powers of two out of each other's cache sets.
+        self.scratch_bytes += padded_size(buffer) + 64
+        return buffer
+
+    def axis(self, name: str, extent: int, value: Value) -> Axis:
+        axis = Axis(name, extent)
+        self.bound[axis] = value
+        return axis
+
+    def within(self, name: str, size: int, last: int, length: Value | int) -> Axis:
+        """An axis that runs through one block."""
+        axis = Axis(name, size)
+        if not isinstance(length, int):
+            self.short[axis] = Short(length, last)
+        return axis
+
+    def nest(self, nest: Nest, vector: Vector | None = None, add_to: bool = False) -> None:
+        vector = vector or choose_vector(nest, self.target, self.short, self.hot)
+        NestWriter(self, self.pointer, self.bound, nest, vector, self.short, add_to).emit()
+
+    def finish(self, tasks: int, cycles: int) -> Launch:
+        self.line("ret void")
+        return Launch(self.module.add(self), self.arguments, tasks, self.scratch_bytes, cycles)

@@ -1,0 +1,289 @@
+"""A nest as loops over explicit vectors.
+
+Kept axes go outside and reduced ones inside, so totals stay in registers. One axis is vectorised.
+A vector wider than the machine's is how loops are unrolled: LLVM splits it into registers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ftrans.backends.cpu.arithmetic import Arithmetic, shuffle
+from ftrans.backends.cpu.evaluate import Evaluator
+from ftrans.backends.cpu.llvm import Function, Value, constant, constant_vector
+from ftrans.backends.cpu.target import Target
+from ftrans.compiler.expressions import Axis, Buffer, Index, as_index, substitute
+from ftrans.compiler.schedule import Nest, Statement, Write, roots_of, with_roots
+from ftrans.primitives.reductions import reduce_max, reduce_min, reduce_prod
+from ftrans.primitives.shapes import reduce_sum
+from ftrans.promotion import bool_, real_dtype
+
+REDUCTIONS: dict[Any, Any] = {
+    each.combiner: each for each in (reduce_sum, reduce_prod, reduce_max, reduce_min)
+}
+# A running total takes at most about this many terms before it joins a larger one.
+_LONGEST_RUN = 256
+
+
+class Blocked(NamedTuple):
+    """An axis cut into blocks of `size`, of which the last may be short."""
+
+    extent: int
+    size: int
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.extent // self.size)
+
+    @property
+    def last(self) -> int:
+        return self.extent - (self.blocks - 1) * self.size
+
+    def length(self, function: Function, block: Value) -> Value | int:
+        if self.last == self.size:
+            return self.size
+        left = function.integer(
+            "sub", constant(self.extent), function.integer("mul", block, self.size)
+        )
+        return function.smaller(left, constant(self.size))
+
+
+class Short(NamedTuple):
+    """An axis that sometimes has only `last` steps. `length` is how many it has now."""
+
+    length: Value
+    last: int
+
+
+class Vector(NamedTuple):
+    axis: Axis
+    step: int  # elements per trip
+
+
+def _power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def lanes_for(nest: Nest, target: Target) -> int:
+    sizes = [real_dtype(x.buffer.dtype).itemsize for x in (*nest.loads, *nest.statements)]
+    return target.vector_bytes // max(4, max(sizes, key=sizes.count))
+
+
+def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: bool) -> Vector | None:
+    """The axis whose vectors make each point cheapest, by a rough count of instructions."""
+    lanes, write = lanes_for(nest, target), nest.statements[0].write
+    totals = [each for each in nest.statements if each.write is Write.REDUCE]
+    offsets = [x.offset for x in (*nest.loads, *nest.statements)]
+    best, lowest = None, float(nest.cost + 2)
+    for axis in reversed(nest.axes):
+        if axis.extent == 1 or (write is Write.RUNNING and axis in nest.reduced):
+            continue
+        strides = strides_within(offsets, axis, min(lanes, axis.extent))
+        if write is Write.SCATTER and (strides[-1] != 1 or axis in nest.statements[0].guard.axes):  # type: ignore[union-attr]
+            continue
+        filled = axis.extent / math.ceil(axis.extent / lanes)
+        cost = (nest.cost + 2) / filled
+        cost += sum(
+            3 if x is None else 0 if x in (0, 1) else 0.5 if abs(x) <= 4 else 1.5 for x in strides
+        )
+        if axis in nest.reduced:
+            cost += 8 * len(totals) / math.prod(each.extent for each in nest.reduced)
+        if cost < lowest:
+            best, lowest = axis, cost
+    if best is None:
+        return None
+    unroll = 1 if not hot or nest.cost > 150 else 4 if totals and nest.cost <= 12 else 2
+    step = lanes * unroll
+    while step > lanes and (
+        (best in short and best.extent % step)
+        or None in strides_within(offsets, best, min(step, best.extent))
+        or step >= 2 * best.extent
+    ):
+        step //= 2
+    return Vector(best, min(step, best.extent) if best in short else step)
+
+
+def strides_within(offsets: Sequence[Index], axis: Axis, lanes: int) -> list[int | None]:
+    """How each offset moves within one aligned vector along `axis`."""
+    strides = [offset.stride(axis) for offset in offsets]
+    if None in strides:
+        lane, group = Axis("lane", lanes), Axis("group", -(-axis.extent // lanes))
+        strides = [
+            x.stride(lane) for x in substitute(offsets, {axis: group.index * lanes + lane.index})
+        ]
+    return strides
+
+
+Point = dict[Axis, Index]
+Body = Callable[[Point, list[Value]], list[Value]]
+
+
+class NestWriter(Evaluator):
+    """Emits one nest. With `add_to`, a reduction starts from what its buffer holds."""
+
+    def __init__(
+        self,
+        function: Function,
+        pointer: Callable[[Buffer], Value],
+        bound: dict[Axis, Value],
+        nest: Nest,
+        vector: Vector | None,
+        short: dict[Axis, Short],
+        add_to: bool = False,
+    ) -> None:
+        super().__init__(function, pointer, bound)
+        self.nest, self.vector, self.short, self.add_to = nest, vector, short, add_to
+        self.totals = [x for x in nest.statements if x.write in (Write.REDUCE, Write.RUNNING)]
+        self.across_lanes = vector is not None and vector.axis in nest.reduced
+
+    def emit(self) -> None:
+        kept = [axis for axis in self.nest.axes if axis not in self.nest.reduced]
+        self.loops(kept, {}, [], self.at_kept_point)
+
+    def identities(self) -> list[Value]:
+        dtypes = [each.value.dtype for each in self.totals]
+        pairs = zip(self.totals, dtypes, strict=True)
+        return [
+            self.wide(constant(REDUCTIONS[x.combiner].identity(t), t), self.width) for x, t in pairs
+        ]  # type: ignore[index]
+
+    def combine(self, totals: Sequence[Value], values: Sequence[Value]) -> list[Value]:
+        return [
+            Arithmetic(self.function, total.width).apply(
+                each.combiner or "", total.dtype, total, self.wide(x, total.width)
+            )
+            for each, total, x in zip(self.totals, totals, values, strict=True)
+        ]
+
+    def at_kept_point(self, point: Point, _: list[Value]) -> list[Value]:
+        if self.across_lanes:
+            assert self.vector is not None
+            self.use_lanes(1, _power_of_two(min(self.vector.step, self.vector.axis.extent)))
+        reduced = [axis for axis in self.nest.axes if axis in self.nest.reduced]
+        totals = self.loops(reduced, point, self.identities(), self.at_point)
+        if self.across_lanes:
+            self.use_lanes(1, 1)
+            while totals and (half := totals[0].width // 2):
+                parts = [
+                    [shuffle(self.function, x, None, range(start, start + half)) for x in totals]
+                    for start in (0, half)
+                ]
+                totals = self.combine(*parts)
+        if totals and self.totals[0].write is Write.REDUCE:
+            offsets = substitute([each.offset for each in self.totals], point)
+            if self.add_to:
+                totals = self.combine(
+                    totals,
+                    [
+                        self.load(x.buffer, at, True)
+                        for x, at in zip(self.totals, offsets, strict=True)
+                    ],
+                )
+            for each, offset, total in zip(self.totals, offsets, totals, strict=True):
+                self.store(each.buffer, offset, total)
+        return []
+
+    def at_point(self, point: Point, totals: list[Value]) -> list[Value]:
+        statements = with_roots(
+            self.nest.statements, substitute(roots_of(self.nest.statements), point)
+        )
+        values = self.evaluate([each.value for each in statements])
+        for each in statements:
+            self._parts(each.offset)  # an offset may hold loads, which come before any store too
+        terms = [
+            x
+            for each, x in zip(statements, values, strict=True)
+            if each.write in (Write.REDUCE, Write.RUNNING)
+        ]
+        if self.across_lanes and self.lane.extent < self.width:
+            inside = constant_vector([lane < self.lane.extent for lane in range(self.width)], bool_)
+            terms = [
+                self.operation("select", x.dtype, inside, x, empty)
+                for x, empty in zip(terms, self.identities(), strict=True)
+            ]
+        totals = self.combine(totals, terms)
+        running = iter(totals)
+        for each, x in zip(statements, values, strict=True):
+            if each.write is Write.SCATTER:
+                self.scatter(each, x)
+            elif each.write is not Write.REDUCE:
+                self.store(
+                    each.buffer, each.offset, x if each.write is Write.STORE else next(running)
+                )
+        return totals
+
+    def scatter(self, statement: Statement, x: Value) -> None:
+        assert statement.guard is not None
+        old = self.load(statement.buffer, statement.offset, here=True)
+        if statement.combiner:
+            x = self.operation(statement.combiner, x.dtype, old, x)
+        (inside,) = self.evaluate([statement.guard])
+        self.store(
+            statement.buffer, statement.offset, self.operation("select", x.dtype, inside, x, old)
+        )
+
+    def loops(
+        self, axes: Sequence[Axis], point: Point, carried: list[Value], body: Body
+    ) -> list[Value]:
+        if not axes:
+            return body(point, carried)
+        axis, rest = axes[0], axes[1:]
+        is_vector = self.vector is not None and axis is self.vector.axis
+        step = self.vector.step if self.vector and is_vector else 1
+
+        def run(first: Index, count: int, values: list[Value]) -> list[Value]:
+            if is_vector:
+                first += self.use_lanes(
+                    count, self.width if self.across_lanes else _power_of_two(count)
+                )
+            if (
+                values
+                and self.totals[0].write is Write.REDUCE
+                and math.prod(x.extent for x in rest) >= _LONGEST_RUN // 4
+            ):
+                return self.combine(
+                    values, self.loops(rest, point | {axis: first}, self.identities(), body)
+                )
+            return self.loops(rest, point | {axis: first}, values, body)
+
+        trips, spare = divmod(axis.extent, step)
+        if axis not in self.short:
+            carried = self.repeat(
+                trips, carried, lambda trip, values: run(trip * step, step, values)
+            )
+            return run(as_index(trips * step), spare, carried) if spare else carried
+        length, last = self.short[axis]
+        whole = self.function.integer("udiv", length, step)
+        with self.function.loop(whole, carried) as repeat:
+            repeat.carried = run(self.bind(repeat.counter, trips) * step, step, repeat.carried)
+        if last % step:
+            is_last = self.function.smaller(
+                self.function.integer("urem", length, step), constant(1)
+            )
+            with self.function.loop(is_last, repeat.carried) as repeat:
+                first = self.bind(whole._replace(scope=repeat.counter.scope), trips) * step
+                repeat.carried = run(first, last % step, repeat.carried)
+        return repeat.carried
+
+    def repeat(
+        self, trips: int, carried: list[Value], body: Callable[[Index, list[Value]], Any]
+    ) -> list[Value]:
+        if trips <= 1 or (
+            trips == 2 and self.nest.cost <= 12 and len(self.nest.reduced) and carried
+        ):
+            for trip in range(trips):
+                carried = body(as_index(trip), carried)
+            return carried
+        if trips > 2 * _LONGEST_RUN and carried and self.totals[0].write is Write.REDUCE:
+            runs, spare = divmod(trips, _LONGEST_RUN)
+
+            def one_run(run: Index, values: list[Value], length: int = _LONGEST_RUN) -> list[Value]:
+                found = self.repeat(
+                    length, self.identities(), lambda trip, x: body(run * _LONGEST_RUN + trip, x)
+                )
+                return self.combine(values, found)
+
+            return one_run(as_index(runs), self.repeat(runs, carried, one_run), spare)
+        with self.function.loop(trips, carried) as repeat:
+            repeat.carried = body(self.bind(repeat.counter, trips), repeat.carried)
+        return repeat.carried

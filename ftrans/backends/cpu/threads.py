@@ -1,0 +1,130 @@
+"""The thread pool, as native routines. Workers spin briefly after a job, then sleep.
+
+Each thread starts on its own share of the tasks, so that it meets the same rows in kernel after
+kernel, and then helps with what others have left. A caller never waits for a worker to wake.
+"""
+
+import ctypes
+import os
+
+from ftrans.backends.cpu.llvm import Module
+from ftrans.backends.cpu.routines import WORD, Routine, Word
+
+# The pool's words. Those that different threads write are on different cache lines.
+EPOCH, OPEN, KERNEL, ARGUMENTS, TASKS, SCRATCH, SCRATCH_STRIDE, THREADS = range(8)
+WORKING, SLEEPING, TAKEN, STARTED, NUMBERED, MUTEX, CONDITION, CLAIMED = (
+    16,
+    32,
+    48,
+    49,
+    50,
+    64,
+    80,
+    96,
+)
+_LINE = 16
+_SPINS, _SPINS_PER_YIELD = 16_384, 256
+
+_memory = (ctypes.c_int64 * (CLAIMED + _LINE * 257))()
+# Workers may outlive the interpreter's last collection, so their memory is never freed.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_memory))
+POOL_ADDRESS = -(-ctypes.addressof(_memory) // 128) * 128
+# A forked child has no workers, and starts its own when it needs them.
+os.register_at_fork(after_in_child=lambda: ctypes.memset(_memory, 0, ctypes.sizeof(_memory)))
+
+
+def _pause(routine: Routine, spins: Word) -> None:
+    name, argument = (
+        ("llvm.x86.sse2.pause", "") if routine.target.is_x86 else ("llvm.aarch64.hint", "i32")
+    )
+    routine.module.declarations[f"declare void @{name}({argument})"] = None
+    routine.line(f"call void @{name}({argument and 'i32 1'})")
+    spins[0] = spins[0] + 1
+    with routine.when(spins[0] % _SPINS_PER_YIELD == 0):  # there may be more threads than cores
+        routine.invoke("sched_yield")
+
+
+def _define_work(module: Module) -> None:
+    routine = Routine(module, 2)
+    pool, me = routine.inputs
+    threads, tasks = pool[THREADS], pool[TASKS]
+    scratch = pool[SCRATCH] + me * pool[SCRATCH_STRIDE]
+    with routine.when(me < threads), routine.each(threads) as turn:
+        owner = (me + turn) % threads
+        first, end = owner * tasks // threads, (owner + 1) * tasks // threads
+        with routine.forever():
+            task = first + pool.atomically("add", owner * _LINE + CLAIMED, 1)
+            routine.stop_if(task >= end)
+            routine.invoke(pool[KERNEL], pool[ARGUMENTS], task, scratch)
+    routine.define("work")
+
+
+def _define_worker(module: Module) -> None:
+    routine = Routine(module, 1)
+    (pool,) = routine.inputs
+    me, seen, spins = pool.atomically("add", NUMBERED, 1) + 1, routine.stack(1), routine.stack(1)
+    mutex, condition = pool + MUTEX * WORD, pool + CONDITION * WORD
+    seen[0] = 0
+    with routine.forever():
+        spins[0] = 0
+        with routine.forever():
+            routine.stop_if(pool.shared(EPOCH) != seen[0])
+            _pause(routine, spins)
+            with routine.when(spins[0] >= _SPINS):
+                routine.invoke("pthread_mutex_lock", mutex)
+                pool.atomically("add", SLEEPING, 1)
+                with routine.forever():
+                    routine.stop_if(pool.shared(EPOCH) != seen[0])
+                    routine.invoke("pthread_cond_wait", condition, mutex)
+                pool.atomically("add", SLEEPING, -1)
+                routine.invoke("pthread_mutex_unlock", mutex)
+        seen[0] = pool.shared(EPOCH)
+        # Announce first, then look: the caller closes the job first, then waits for those announced.
+        pool.atomically("add", WORKING, 1)
+        with routine.when(pool.shared(OPEN)):
+            routine.invoke("work", pool, me)
+        pool.atomically("add", WORKING, -1)
+    routine.define("worker")
+
+
+def define_share(module: Module) -> None:
+    """`share(pool, threads, kernel, arguments, tasks, scratch, scratch_stride)` runs all tasks."""
+    _define_work(module)
+    _define_worker(module)
+    routine = Routine(module, 7)
+    pool, threads, kernel, arguments, tasks, scratch, stride = routine.inputs
+    local, mutex, condition = routine.stack(1), pool + MUTEX * WORD, pool + CONDITION * WORD
+    with routine.when(threads < 2), routine.each(tasks) as task:
+        routine.invoke(kernel, arguments, task, scratch)
+    with routine.when(threads < 2):
+        routine.give(0)
+    with routine.when(pool.atomically("xchg", TAKEN, 1)):  # another caller has the workers
+        with routine.each(tasks) as task:
+            routine.invoke(kernel, arguments, task, scratch)
+        routine.give(0)
+    with routine.when(pool[STARTED] == 0):
+        routine.invoke("pthread_mutex_init", mutex, 0)
+        routine.invoke("pthread_cond_init", condition, 0)
+    with routine.each(threads - 1 - pool[STARTED]):
+        routine.invoke(
+            "pthread_create", local, 0, routine.word("ptrtoint ptr @worker to i64"), pool
+        )
+        pool[STARTED] = pool[STARTED] + 1
+    for field, value in enumerate((kernel, arguments, tasks, scratch, stride, threads), KERNEL):
+        pool[field] = value
+    with routine.each(threads) as owner:
+        pool[owner * _LINE + CLAIMED] = 0
+    pool.atomically("xchg", OPEN, 1)
+    pool.atomically("add", EPOCH, 1)
+    with routine.when(pool.shared(SLEEPING)):
+        routine.invoke("pthread_mutex_lock", mutex)
+        routine.invoke("pthread_cond_broadcast", condition)
+        routine.invoke("pthread_mutex_unlock", mutex)
+    routine.invoke("work", pool, 0)
+    pool.atomically("xchg", OPEN, 0)
+    local[0] = 0
+    with routine.forever():
+        routine.stop_if(pool.shared(WORKING) == 0)
+        _pause(routine, local)
+    pool.atomically("xchg", TAKEN, 0)
+    routine.define("share")

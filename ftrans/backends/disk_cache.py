@@ -1,0 +1,88 @@
+"""Compiled code on disk, under `FTRANS_CACHE_DIR`. Any fault here costs a recompile, no more.
+
+An entry is a file named after the hash of its key, holding a checksum and then the data.
+"""
+
+import contextlib
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+_MOST_BYTES = 256 * 2**20
+_SUFFIX = ".ftrans"
+
+
+def folder() -> Path | None:
+    """The cache's folder. An empty `FTRANS_CACHE_DIR` switches the cache off."""
+    if (named := os.environ.get("FTRANS_CACHE_DIR")) is not None:
+        return Path(named) if named else None
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "ftrans")
+
+
+def _path(kind: str, key: str) -> Path | None:
+    root = folder()
+    return root and root / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()}{_SUFFIX}"
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + data).digest()
+
+
+def read(kind: str, key: str) -> bytes | None:
+    path = _path(kind, key)
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            status, checksum, data = os.fstat(file.fileno()), file.read(32), file.read()
+    except OSError:
+        return None
+    # This is code that will run, so nobody else may have been able to write it.
+    if status.st_uid != os.getuid() or status.st_mode & 0o022 or checksum != _checksum(path, data):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # entries leave in the order of their last use
+    return data
+
+
+def write(kind: str, key: str, data: bytes) -> None:
+    path = _path(kind, key)
+    if path is None:
+        return
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(path, data) + data)
+            os.replace(partial, path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        # Listing a full folder is slow, so only about one write in 64, and every large one, does it.
+        if path.stem.endswith(("00", "01", "02", "03")) or len(data) > _MOST_BYTES // 256:
+            trim(path.parent, _MOST_BYTES)
+
+
+def trim(root: Path, most_bytes: int) -> None:
+    """Remove the entries that were used longest ago, until the rest fit."""
+    entries = []
+    for path in root.glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            entries.append((path.stat().st_mtime, path.stat().st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        most_bytes -= size
+        if most_bytes < 0:
+            path.unlink(missing_ok=True)
+
+
+def remembered(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """The data stored under `key`, which must cover all that it depends on, or else `make()`."""
+    data = read(kind, key)
+    if data is None:
+        data = make()
+        write(kind, key, data)
+    return data

@@ -1,0 +1,133 @@
+"""Choosing the axes of a nest: dropping, splitting, joining and ordering them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from ftrans.compiler.expressions import Axis, Index, Node, Position, Quotient, Remainder, as_index
+from ftrans.compiler.schedule import Nest
+from ftrans.primitives.shapes import ravel, unravel
+
+
+def axes_for(extents: Sequence[int], prefix: str = "i") -> tuple[Axis, ...]:
+    return tuple([Axis(f"{prefix}{number}", extent) for number, extent in enumerate(extents)])
+
+
+def extents_of(axes: Sequence[Axis]) -> list[int]:
+    return [axis.extent for axis in axes]
+
+
+def flat_index(axes: Sequence[Axis]) -> Index:
+    return as_index(ravel([axis.index for axis in axes], extents_of(axes)))
+
+
+def cuts_of(extents: Sequence[int]) -> set[int]:
+    """The sizes of the leading parts, which say where a flat range is cut into axes."""
+    return {1, *accumulate(extents, operator.mul)}
+
+
+def extents_between(cuts: set[int]) -> list[int] | None:
+    pairs = list(pairwise(sorted(cuts)))
+    return None if any(b % a for a, b in pairs) else [b // a for a, b in pairs]
+
+
+def reframed(nest: Nest, axes: Sequence[Axis]) -> Nest:
+    """Visit the same points in the same order, counted by other axes."""
+    if tuple(axes) == nest.axes:
+        return nest
+    values = dict(zip(nest.axes, unravel(flat_index(axes), extents_of(nest.axes)), strict=True))
+    reduced = frozenset().union(*(values[axis].axes for axis in nest.reduced))
+    return nest.over(axes, reduced, values)
+
+
+def reordered(nest: Nest, axes: Sequence[Axis]) -> Nest:
+    return Nest(tuple(axes), nest.reduced, nest.statements)
+
+
+def indices_in(nest: Nest) -> list[Index]:
+    positions = [node.index for node in nest.nodes if type(node) is Position]
+    return [*(x.offset for x in (*nest.loads, *nest.statements)), *positions]
+
+
+def _wanted_cut(node: Node, axes: Sequence[Axis]) -> int | None:
+    """A cut that would turn this division or remainder into plain axes."""
+    if isinstance(node, (Quotient, Remainder)):
+        for term, factor in node.dividend.terms:
+            inner = node.divisor // factor if factor > 0 and not node.divisor % factor else 0
+            if isinstance(term, Axis) and 1 < inner < term.extent and not term.extent % inner:
+                return math.prod(extents_of(axes[: axes.index(term) + 1])) // inner
+    return None
+
+
+def without_divisions(nest: Nest) -> Nest:
+    """Drop axes of extent 1, and split those that an index divides."""
+    axes = tuple([axis for axis in nest.axes if axis.extent > 1])
+    if axes != nest.axes:
+        nest = Nest(axes, nest.reduced.intersection(axes), nest.statements)
+    while cut := next(filter(None, (_wanted_cut(node, nest.axes) for node in nest.nodes)), None):
+        extents = extents_between(cuts_of(extents_of(nest.axes)) | {cut})
+        nest = reframed(nest, axes_for(extents or ()))
+    return nest
+
+
+def joined_extents(nest: Nest) -> list[tuple[int, bool]]:
+    """The fewest axes that keep every index linear, each as `(extent, is reduced)`."""
+    indices, result = indices_in(nest), []
+    for outer, inner in pairwise([None, *nest.axes]):
+        reduced = inner in nest.reduced
+        assert inner is not None
+        if (
+            outer is not None
+            and (outer in nest.reduced) == reduced
+            and all(
+                (stride := index.stride(inner)) is not None
+                and index.stride(outer) == stride * inner.extent
+                for index in indices
+            )
+        ):
+            result[-1] = (result[-1][0] * inner.extent, reduced)
+        else:
+            result.append((inner.extent, reduced))
+    return result
+
+
+def in_memory_order(nest: Nest) -> Nest:
+    """Order a reduction's axes as its largest operand lies, which is best for the cache."""
+    whole = [load for load in nest.loads if len(load.axes) == len(nest.axes)]
+    if whole:
+        offset = max(whole, key=lambda load: load.buffer.size).offset
+        strides = {axis: offset.stride(axis) for axis in nest.axes}
+        if None not in strides.values():
+            nest = reordered(nest, sorted(nest.axes, key=lambda axis: -abs(strides[axis] or 0)))
+    if nest.axes[0] not in nest.reduced:
+        return nest
+    # Summing over rows needs partial results for each group of rows: worth it only for many
+    # rows, or when it lets a large operand be read in order.
+    kept = [axis for axis in nest.axes if axis not in nest.reduced]
+    width = math.prod(extents_of(kept))
+    rows = joined_extents(nest)[0][0]
+    if not kept or (rows >= 32 and width <= (2**18 if whole else 4096)):
+        return nest
+    return reordered(nest, kept + [axis for axis in nest.axes if axis in nest.reduced])
+
+
+def natural_rows(frame: Sequence[tuple[int, bool]]) -> int:
+    """The most rows into which a nest can be cut while its inner loops stay simple."""
+    size = math.prod(extent for extent, _ in frame)
+    leading: list[int] = []
+    for extent, reduced in frame:
+        if reduced != frame[0][1]:
+            break
+        leading.append(extent)
+    while len(leading) > 1:
+        rows = math.prod(leading)
+        if len(leading) < len(frame) and (size // rows >= 512 or rows // leading[-1] < 32):
+            break
+        leading.pop()
+    return math.prod(leading)
+
+
+def as_rows(nest: Nest, cuts: Sequence[int]) -> Nest:
+    """The nest with `cuts[0]` rows as its first axis, and inner axes between the other cuts."""
+    return reframed(nest, (Axis("row", cuts[0]), *axes_for([b // a for a, b in pairwise(cuts)])))

@@ -1,0 +1,460 @@
+"""Program -> nests and steps. This decides which values are stored.
+
+A value that is not stored is a function from an index to an expression, so a view is only index
+arithmetic in its consumer, and a cheap value is computed again wherever it is read.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ftrans import promotion
+from ftrans.array import ArrayType, Literal, Shape
+from ftrans.compiler import frames
+from ftrans.compiler.expressions import (
+    Accumulated,
+    Apply,
+    Axis,
+    Buffer,
+    Constant,
+    Expr,
+    Index,
+    Load,
+    as_index,
+    clamped,
+    constant,
+    position,
+    substitute,
+)
+from ftrans.compiler.fuse import Fuser
+from ftrans.compiler.groups import Product, Work
+from ftrans.compiler.schedule import (
+    Block,
+    Branch,
+    Carry,
+    Copy,
+    LibraryCall,
+    Loop,
+    Nest,
+    Reserve,
+    Statement,
+    Write,
+)
+from ftrans.compiler.simplifier import materialize, unwritten
+from ftrans.compiler.usage import Usage, passed_through, usage_of
+from ftrans.control.call import barrier
+from ftrans.control.cond import cond
+from ftrans.control.while_loop import while_loop
+from ftrans.ir import Atom, Equation, Program, Var
+from ftrans.primitives.contraction import contract
+from ftrans.primitives.elementwise import Elementwise
+from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
+from ftrans.primitives.reductions import Cumulative
+from ftrans.primitives.shapes import (
+    Reduction,
+    View,
+    broadcast_index,
+    concatenate,
+    iota,
+    ravel,
+    reshape,
+    unravel,
+)
+from ftrans.source import Source
+
+Point = Sequence[Any]  # an `Index` or an int for each axis
+
+_CHEAP = 6  # instructions worth repeating to save a pass over memory
+_LONGEST_CHAIN = 48  # equations in one unstored value, which bounds recursion and kernel size
+
+
+class Value:
+    """An array during lowering. `buffer` holds it in row-major order, if it is stored."""
+
+    def __init__(
+        self,
+        type: ArrayType,
+        element: Callable[[Point], Expr],
+        operands: Sequence[Value] = (),
+        equation: Equation | None = None,
+    ) -> None:
+        self.type, self.element = type, element
+        self.buffer: Buffer | None = None
+        self.pieces: tuple[int, Sequence[Value]] | None = None  # of a concatenation yet to store
+        self.found: dict[Any, Expr] = {}
+        # The equations and buffers behind each element.
+        self.equations: dict[int, Equation] = {id(equation): equation} if equation else {}
+        self.buffers: set[Buffer] = set()
+        for operand in operands:
+            self.equations |= operand.equations
+            self.buffers |= operand.buffers
+
+    def at(self, point: Point) -> Expr:
+        key = tuple(map(as_index, point))
+        if key not in self.found:
+            self.found[key] = self.element(key)
+        return self.found[key]
+
+    @property
+    def cost(self) -> int:
+        return sum(getattr(each.primitive, "cost", 0) for each in self.equations.values())
+
+    @property
+    def sources(self) -> list[Source]:
+        return [each.source for each in self.equations.values() if each.source]
+
+    def keep_in(self, buffer: Buffer) -> Value:
+        self.buffer, self.buffers, self.equations, self.found = buffer, {buffer}, {}, {}
+        shape, self.pieces = self.type.shape, None
+        self.element = lambda point: _load(buffer, as_index(ravel(point, shape)))
+        return self
+
+
+def _load(buffer: Buffer, offset: Index) -> Expr:
+    if buffer.dtype.kind != "c":
+        return Load(buffer, offset)
+    return Apply("complex", buffer.dtype, (Load(buffer, offset * 2), Load(buffer, offset * 2 + 1)))
+
+
+def _stored(type: ArrayType, buffer: Buffer | None = None) -> Value:
+    return Value(type, lambda _: constant(0, type.dtype)).keep_in(
+        buffer or Buffer(type.dtype, type.size)
+    )
+
+
+def _literal(x: Literal) -> Value:
+    found: Expr = Constant(x.dtype, x.buffer.tobytes())
+    if x.type.kind == "c":
+        parts = (constant(part, part.dtype) for part in (x.buffer.real, x.buffer.imag))
+        found = Apply("complex", x.dtype, tuple(parts))
+    return Value(x.type, lambda _: found)
+
+
+def _point(axes: Sequence[Axis]) -> list[Index]:
+    return [axis.index for axis in axes]
+
+
+class Lowering:
+    """Lowers the equations of one block."""
+
+    def __init__(self, program: Program, inputs: Sequence[Value], in_loop: bool) -> None:
+        self.program, self.in_loop = program, in_loop
+        self.values: dict[Var, Value] = dict(zip(program.inputs, inputs, strict=True))
+        self.usage = usage_of(program)
+        self.fuser = Fuser(in_loop)
+        for equation in program.equations:
+            self.source = equation.source
+            results = self.lower(equation, [self.value(x) for x in equation.operands])
+            for var, value in zip(equation.results, results, strict=True):
+                self.values[var] = value
+                if _worth_storing(value, self.usage[var]):
+                    self.store(value)
+        self.source = None
+        self.outputs = [self.store(self.value(x)) for x in program.outputs]
+
+    def value(self, atom: Atom) -> Value:
+        return self.values[atom] if isinstance(atom, Var) else _literal(atom)
+
+    def finish(self, overwrites: Sequence[tuple[Buffer, Buffer]]) -> Block:
+        """`overwrites` pairs inputs with the outputs that would like to take their places."""
+        return Block(self.fuser.steps(self.outputs, overwrites), tuple(self.outputs))
+
+    def add(
+        self,
+        axes: Sequence[Axis],
+        statement: Statement,
+        value: Value,
+        reduced: Sequence[Axis] = (),
+        **rest: Any,
+    ) -> None:
+        statements = [statement]
+        if statement.buffer.dtype.kind == "c":
+            parts = enumerate(statement.value.children)
+            statements = [
+                statement._replace(offset=statement.offset * 2 + i, value=x) for i, x in parts
+            ]
+        nest = Nest(tuple(axes), frozenset(reduced), tuple(statements))
+        if nest.size:
+            self.fuser.add_work(Work(nest, [*value.sources, *filter(None, [self.source])], **rest))
+
+    def store(self, value: Value) -> Buffer:
+        if value.buffer is None:
+            buffer = Buffer(value.type.dtype, value.type.size)
+            if not buffer.size:
+                self.fuser.add_step(Reserve(buffer))
+            for piece, corner in _pieces(value, (0,) * value.type.ndim) if buffer.size else ():
+                axes = frames.axes_for(piece.type.shape)
+                place = [axis.index + start for axis, start in zip(axes, corner, strict=True)]
+                offset = as_index(ravel(place, value.type.shape))
+                self.add(axes, Statement(buffer, offset, piece.at(_point(axes))), piece)
+            value.keep_in(buffer)
+        assert value.buffer is not None
+        return value.buffer
+
+    def lower(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
+        primitive, params = equation.primitive, equation.params
+        types = [var.type for var in equation.results]
+        if primitive is while_loop:
+            return self.loop(operands, **params)
+        if primitive is cond:
+            return self.branch(operands, types, **params)
+        if primitive.is_library_call:
+            results = [_stored(type) for type in types]
+            arrays = [tuple((self.store(x), x.type) for x in side) for side in (operands, results)]
+            self.fuser.add_step(LibraryCall(primitive, params, arrays[0], arrays[1], self.source))
+            return results
+        if primitive is barrier or primitive is materialize:
+            results = [_stored(x.type, self.store(x)) for x in operands]
+            self.fuser.epoch += primitive is barrier
+            return results
+        return [self.lower_one(equation, types[0], operands)]
+
+    def lower_one(self, equation: Equation, type: ArrayType, operands: list[Value]) -> Value:
+        primitive, params = equation.primitive, equation.params
+        if primitive is reshape and operands[0].buffer is not None:
+            return _stored(type, operands[0].buffer)
+        if (element := _element_function(equation, type, operands)) is not None:
+            return Value(type, element, operands, equation)
+        result = _stored(type)
+        target = self.store(result)
+        if primitive is concatenate:
+            result.buffer, result.pieces = None, (params["axis"], operands)
+        elif primitive is unwritten:
+            self.fuser.add_step(Reserve(target))
+        elif primitive is contract:
+            self.product(target, *operands, **params)
+        elif primitive is dynamic_update:
+            self.update(target, *operands)
+        elif primitive is scatter:
+            self.scatter(target, *operands, **params)
+        elif isinstance(primitive, Reduction):
+            axes = frames.axes_for(operands[0].type.shape)
+            reduced = [axes[number] for number in params["axes"]]
+            offset = frames.flat_index([axis for axis in axes if axis not in reduced])
+            statement = Statement(
+                target, offset, operands[0].at(_point(axes)), Write.REDUCE, primitive.combiner
+            )
+            self.add(axes, statement, operands[0], reduced)
+        elif isinstance(primitive, Cumulative):
+            self.running(target, operands[0], primitive.reduction.combiner, **params)
+        else:
+            raise NotImplementedError(
+                f"{primitive.name} cannot be compiled here (at {self.source})."
+            )
+        return result
+
+    def running(self, target: Buffer, x: Value, combiner: str, axis: int, reverse: bool) -> None:
+        axes = frames.axes_for(x.type.shape)
+        point, along = _point(axes), axes[axis]
+        if reverse:
+            point[axis] = along.index * -1 + (along.extent - 1)
+        statement = Statement(
+            target, ravel(point, x.type.shape), x.at(point), Write.RUNNING, combiner
+        )
+        self.add([*(other for other in axes if other is not along), along], statement, x, [along])
+
+    def update(self, target: Buffer, x: Value, update: Value, *starts: Value) -> None:
+        base, axes = self.store(x), frames.axes_for(update.type.shape)
+        place = _window(_point(axes), x.type.shape, update.type.shape, starts)
+        statement = Statement(target, as_index(ravel(place, x.type.shape)), update.at(_point(axes)))
+        self.add(axes, statement, update, base=base)
+
+    def scatter(
+        self, target: Buffer, x: Value, updates: Value, *indices: Value, combiner: str, batch: int
+    ) -> None:
+        base, axes = self.store(x), frames.axes_for(updates.type.shape)
+        point, rank = _point(axes), indices[0].type.ndim
+        place, guard = _selected(point, x.type.shape, indices, batch), None
+        for index, found in zip(indices, place[batch:], strict=False):
+            wanted = index.at(point[:rank])
+            inside = Apply("eq", promotion.bool_, (wanted, position(as_index(found), wanted.dtype)))
+            guard = inside if guard is None else Apply("and", promotion.bool_, (guard, inside))
+        offset, how = as_index(ravel(place, x.type.shape)), None if combiner == "set" else combiner
+        statement = Statement(target, offset, updates.at(point), Write.SCATTER, how, guard)
+        self.add(axes, statement, updates, base=base, rows=math.prod(x.type.shape[:batch]))
+
+    def product(self, target: Buffer, x: Value, y: Value, labels: Any, precision: Any) -> None:
+        extents = labels.extents(x.type.shape, y.type.shape)
+        *groups, summed = labels.groups()
+        sizes = [math.prod(extents[label] for label in group) for group in groups]
+        axes = tuple(map(Axis, ("batch", "row", "column"), sizes))
+        terms = frames.axes_for([extents[label] for label in summed], "k")
+        point = dict(zip(summed, _point(terms), strict=True))
+        for axis, group in zip(axes, groups, strict=True):
+            point.update(
+                zip(group, unravel(axis.index, [extents[label] for label in group]), strict=True)
+            )
+        loads = []
+        for value, own in ((x, labels.left), (y, labels.right)):
+            found = value.at([point[label] for label in own])
+            if (
+                not isinstance(found, Load)
+                or None in map(found.offset.stride, terms)
+                or not _is_static(found)
+            ):
+                self.store(value)
+                found = value.at([point[label] for label in own])
+            loads.append(found)
+        statement = Statement(target, frames.flat_index(axes), Accumulated(target.dtype))
+        product = Product(*_with_fewest_terms(loads, terms), precision)
+        self.add(axes, statement, x, product=product)
+
+    def loop(
+        self,
+        operands: list[Value],
+        body: Program,
+        constants: int,
+        carries: int,
+        trips: int | None = None,
+    ) -> list[Value]:
+        initial = [self.store(x) for x in operands[constants:]]
+        inside, results = ([_stored(x.type) for x in operands[constants:]] for _ in range(2))
+        inner = Lowering(body, self.shared(operands[:constants]) + inside, True)
+        names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
+        block = inner.finish(
+            [(carry.inside, new) for carry, new in zip(names, inner.outputs, strict=True)]
+        )
+        self.fuser.add_step(Loop(carries=names, blocks=(block,), trips=trips))
+        return results
+
+    def branch(
+        self, operands: list[Value], types: list[ArrayType], branches: Sequence[Program]
+    ) -> list[Value]:
+        index, inputs = self.store(operands[0]), self.shared(operands[1:])
+        inside, results = ([_stored(type) for type in types] for _ in range(2))
+        initial: list[Buffer | None] = [None] * len(types)
+        # A result that is an operand, changed in part or not at all, stays in that operand's place.
+        for number, source in passed_through(branches).items():
+            initial[number], inputs[source] = self.store(operands[1 + source]), inside[number]
+        names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
+        blocks = []
+        for program in branches:
+            inner = Lowering(program, self.shared(inputs), self.in_loop)
+            blocks.append(
+                inner.finish([(c.inside, new) for c, new in zip(names, inner.outputs, strict=True)])
+            )
+        self.fuser.add_step(Branch(carries=names, blocks=tuple(blocks), index=index))
+        return results
+
+    def shared(self, values: Sequence[Value]) -> list[Value]:
+        """Values for an inner block. It gets copies, since what it stores ends with it."""
+        return [_stored(x.type, x.buffer) if x.buffer else Value(x.type, x.at, [x]) for x in values]
+
+
+def _is_static(load: Load) -> bool:
+    return len(Nest((), frozenset(), (Statement(load.buffer, load.offset, load),)).loads) == 1
+
+
+def _with_fewest_terms(
+    loads: Sequence[Any], terms: Sequence[Axis]
+) -> tuple[Load, Load, tuple[Axis, ...]]:
+    """Order the summed axes as the left operand lies, and join those that are contiguous in both."""
+    terms = sorted(
+        (axis for axis in terms if axis.extent > 1),
+        key=lambda axis: -abs(loads[0].offset.stride(axis)),
+    )
+    extents = [terms[0].extent]
+    for outer, inner in zip(terms, terms[1:], strict=False):
+        if all(x.offset.stride(outer) == x.offset.stride(inner) * inner.extent for x in loads):
+            extents[-1] *= inner.extent
+        else:
+            extents.append(inner.extent)
+    joined = frames.axes_for(extents, "term")
+    values = unravel(frames.flat_index(joined), frames.extents_of(terms))
+    left, right = substitute(loads, dict(zip(terms, values, strict=True)))
+    return left, right, joined
+
+
+def _pieces(value: Value, corner: Shape) -> Iterator[tuple[Value, Shape]]:
+    if value.pieces is None:
+        yield value, corner
+        return
+    axis, pieces = value.pieces
+    for piece in pieces:
+        yield from _pieces(piece, corner)
+        corner = (*corner[:axis], corner[axis] + piece.type.shape[axis], *corner[axis + 1 :])
+
+
+def _window(point: Point, extents: Shape, shape: Shape, starts: Sequence[Value]) -> list[Index]:
+    parts = zip(point, starts, extents, shape, strict=True)
+    return [clamped(start.at(()), extent - count) + i for i, start, extent, count in parts]
+
+
+def _selected(point: Point, extents: Shape, indices: Sequence[Value], batch: int) -> list[Any]:
+    rank = indices[0].type.ndim
+    pairs = zip(indices, extents[batch:], strict=False)
+    return [*point[:batch], *(clamped(x.at(point[:rank]), n - 1) for x, n in pairs), *point[rank:]]
+
+
+def _element_function(
+    equation: Equation, type: ArrayType, operands: Sequence[Value]
+) -> Callable[[Point], Expr] | None:
+    """How to compute one element, for primitives that need no loop of their own."""
+    primitive, params = equation.primitive, equation.params
+    if primitive is iota:
+        return lambda point: position(point[0], type.dtype)
+    if not operands:
+        return None
+    x, *rest = operands
+    if primitive.name in ("real", "imag"):
+        return lambda point: x.at(point).children[primitive.name == "imag"]
+    if isinstance(primitive, Elementwise):
+        return lambda point: Apply(
+            primitive.name,
+            type.dtype,
+            tuple([y.at(broadcast_index(point, y.type.shape)) for y in operands]),
+        )
+    if isinstance(primitive, View):
+        return lambda point: x.at(primitive.operand_index(point, x.type, **params))
+    if primitive is dynamic_slice:
+        return lambda point: x.at(_window(point, x.type.shape, type.shape, rest))
+    if primitive is gather:
+        return lambda point: x.at(_selected(point, x.type.shape, rest, params["batch"]))
+    return None
+
+
+def _worth_storing(value: Value, usage: Usage) -> bool:
+    if value.buffer is not None or not value.type.size:
+        return False
+    if value.pieces is not None:
+        return not usage.only_concatenated
+    if len(value.equations) > _LONGEST_CHAIN:
+        return True
+    size, cost = value.type.size, value.cost
+    if not cost:
+        # A part of an array that is about to be overwritten has to be read first.
+        return usage.outlives_base
+    if usage.in_memory or usage.outlives_base:
+        return True
+    read = sum(min(buffer.size, size) for buffer in value.buffers)
+    if usage.reads <= 1:
+        return usage.distant and read >= 2 * size
+    return cost > _CHEAP or read > 1.5 * size or (usage.reads > 16 and bool(value.buffers))
+
+
+def lower(program: Program, donated: Sequence[bool]) -> tuple[tuple[Buffer, ...], Block, list[Any]]:
+    """The input buffers, the steps, and the donated input that each output should overwrite."""
+    values = [_stored(type) for type in program.input_types]
+    inputs = tuple(value.buffer for value in values if value.buffer)
+    lowering = Lowering(program, values, False)
+    returned = {id(x) for x in program.outputs}
+    spare: dict[Any, deque[Buffer]] = defaultdict(deque)
+    for var, buffer, flag in zip(program.inputs, inputs, donated, strict=True):
+        if flag and id(var) not in returned:
+            spare[var.shape, var.dtype].append(buffer)
+    targets, seen, own = [], set(inputs), dict(zip(map(id, program.inputs), inputs, strict=True))
+    for number, (atom, buffer) in enumerate(zip(program.outputs, lowering.outputs, strict=True)):
+        if own.pop(id(atom), None) is buffer:
+            targets.append(buffer)
+            continue
+        if buffer in seen:
+            lowering.outputs[number] = Buffer(buffer.dtype, buffer.size)
+            lowering.fuser.add_step(Copy(buffer, lowering.outputs[number]))
+        seen.add(buffer)
+        waiting = spare[atom.shape, atom.dtype]
+        targets.append(waiting.popleft() if waiting else None)  # type: ignore[arg-type]
+    pairs = [(old, new) for old, new in zip(targets, lowering.outputs, strict=True) if old]
+    return inputs, lowering.finish(pairs), targets

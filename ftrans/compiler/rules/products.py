@@ -1,0 +1,127 @@
+"""Rules that bring each product into the one form that kernels compute.
+
+That form has its result in the order batch, rows, columns, real floating-point operands, and more
+than one row, column and term. The rules regroup sums, and change nothing else.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ftrans.array import Array, literal
+from ftrans.compiler.simplifier import current, made, materialize, rewrites
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives.contraction import Labels, contract
+from ftrans.primitives.shapes import broadcast, permute, reduce_sum, replaced, reshape
+from ftrans.promotion import float32, float64
+
+# Below this many multiplications for each matrix, setting up tiles costs more than it saves.
+_SMALLEST_TILED = 512
+# A result of at most this size gives too few tiles to share out, so a long sum is cut up instead.
+_SMALL_RESULT = 192 * 192
+_SHORTEST_PART = 256
+
+
+def _sizes(x: Array, y: Array, labels: Labels) -> list[int]:
+    extents = labels.extents(x.shape, y.shape)
+    return [math.prod(extents[label] for label in group) for group in labels.groups()]
+
+
+def _arranged(x: Array, own: Sequence[int], order: Sequence[int]) -> Array:
+    """View `x` with an axis for each label of `order`, of extent 1 where it has none."""
+    shape = [x.shape[own.index(label)] if label in own else 1 for label in order]
+    return reshape(permute(x, [own.index(label) for label in order if label in own]), shape)
+
+
+@rewrites(contract)
+def drop_broadcast_batch(x: Array, y: Array, *, labels: Labels, precision: Any) -> Array | None:
+    """An operand that is the same for the whole batch makes one large product, not many small."""
+    operands, parts = [x, y], list(labels)
+    for side, operand in enumerate(operands):
+        if made(operand).primitive is broadcast:
+            source = made(operand).operands[0]
+            extents = (1,) * (operand.ndim - source.ndim) + source.shape
+            for axis, label in enumerate(parts[side]):
+                if extents[axis] == 1 < operand.shape[axis] and label in labels.groups()[0]:
+                    narrower = reshape(source, replaced(extents, axis))
+                    operands[side] = broadcast(narrower, replaced(operand.shape, axis))
+                    parts[side] = replaced(parts[side], axis)
+                    return contract(operands[0], operands[1], parts, precision)
+    return None
+
+
+@rewrites(contract)
+def to_kernel_form(x: Array, y: Array, *, labels: Labels, precision: Any) -> Array | None:
+    if not current().final or (x.type.kind in "fc" and x.dtype not in (float32, float64)):
+        return None
+    batch, rows, columns, summed = labels.groups()
+    _, row_count, column_count, terms = _sizes(x, y, labels)
+    if not terms:
+        return broadcast(
+            literal(0, x.dtype),
+            contract.result_type(x.type, y.type, labels=labels, precision=None).shape,
+        )
+    thin = (
+        min(row_count, column_count, terms) == 1
+        or row_count * column_count * terms < _SMALLEST_TILED
+    )
+    if thin or x.type.kind != "f":
+        order = [*labels.result, *summed]
+        product = ew.mul(_arranged(x, labels.left, order), _arranged(y, labels.right, order))
+        return reduce_sum(product, range(len(labels.result), len(order)))
+    extents = labels.extents(x.shape, y.shape)
+    if [label for label in labels.result if extents[label] > 1 and label not in batch][-1] in rows:
+        return contract(y, x, (labels.right, labels.left, labels.result), precision)
+    order = batch + rows + columns
+    if tuple(order) != labels.result:
+        result = contract(x, y, (labels.left, labels.right, order), precision)
+        return permute(result, list(map(order.index, labels.result)))
+    packed = _pack_outside_loop(x, y, labels, precision)
+    return _split_long_sum(x, y, labels, precision) if packed is None else packed
+
+
+def _split_axis(x: Array, own: Sequence[int], label: int, outer: int, count: int) -> Any:
+    axis = own.index(label)
+    return reshape(x, replaced(x.shape, axis, count, x.shape[axis] // count)), replaced(
+        own, axis, outer, label
+    )
+
+
+def _split_long_sum(x: Array, y: Array, labels: Labels, precision: Any) -> Array | None:
+    batch, rows, columns, terms = _sizes(x, y, labels)
+    size = batch * rows * columns
+    if not current().hints.split_long_sums or size > _SMALL_RESULT or terms < 4 * _SHORTEST_PART:
+        return None
+    if batch > 1 or size * terms < 2**21:
+        return None
+    extents = labels.extents(x.shape, y.shape)
+    label = next(label for label in labels.groups()[3] if extents[label] > 1)
+    most = min(terms // _SHORTEST_PART, 16)
+    count = max(
+        (n for n in range(1, most + 1) if not extents[label] % n), key=lambda n: (n % 2 == 0, n)
+    )
+    if count == 1:
+        return None
+    part = labels.fresh()
+    x, left = _split_axis(x, labels.left, label, part, count)
+    y, right = _split_axis(y, labels.right, label, part, count)
+    return reduce_sum(contract(x, y, (left, right, (part, *labels.result)), precision), (0,))
+
+
+def _pack_outside_loop(x: Array, y: Array, labels: Labels, precision: Any) -> Array | None:
+    """Store a right operand that the loop does not change in the order in which tiles read it."""
+    simplifier = current()
+    width = simplifier.hints.panel_bytes // y.dtype.itemsize
+    if not (width and simplifier.in_loop) or simplifier.owns(y) or made(y).primitive is materialize:
+        return None
+    batch, _, columns, summed = labels.groups()
+    count, spare = divmod(y.shape[labels.right.index(columns[-1])], width)
+    right, result, order = labels.right, labels.result, batch + summed + columns
+    if not spare:
+        panel = labels.fresh()
+        y, right = _split_axis(y, right, columns[-1], panel, count)
+        result = (*result[:-1], panel, result[-1])
+        order = [*batch, *columns[:-1], panel, *summed, columns[-1]]
+    packed = materialize.bind(permute(y, list(map(right.index, order))))
+    product = contract(x, packed, (labels.left, order, result), precision)
+    return product if spare else reshape(product, (*product.shape[:-2], count * width))

@@ -1,0 +1,157 @@
+"""The interpreter that rewrites a program as it records it.
+
+A rule is given a primitive's operands and params. It returns something simpler that computes the
+same, or `None`. No rule may change a NaN, an infinity or the sign of a zero.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ftrans.array import Array, ArrayType, HostArray, Literal
+from ftrans.compiler.decompose import decompose
+from ftrans.control.base import HoldsPrograms
+from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.ir import Program, atom_key
+from ftrans.primitives.shapes import broadcast, zeros
+from ftrans.trace import FlatFunction, Params, Primitive, Staged, Stager, context
+
+Rule = Callable[..., Any]
+_RULES: dict[Any, list[Rule]] = {}
+
+
+class Hints(NamedTuple):
+    """What a back end would like from the compiler."""
+
+    # Products read their right operand in panels of columns this wide. Zero: no preference.
+    panel_bytes: int = 0
+    # Cut the sum of a product with a small result into parts that can run in parallel.
+    split_long_sums: bool = False
+
+
+class Made(NamedTuple):
+    """How a value was computed."""
+
+    primitive: Primitive | None
+    operands: Sequence[Array] = ()
+    params: Params = {}  # noqa: RUF012
+
+
+def rewrites(*keys: Any) -> Callable[[Rule], Rule]:
+    """Register a rule for some primitives. One for a class of them gets the primitive first."""
+
+    def register(rule: Rule) -> Rule:
+        for key in keys:
+            _RULES.setdefault(key, []).append(rule)
+        return rule
+
+    return register
+
+
+class Simplifier(Stager):
+    """Applies the rules, and merges common subexpressions.
+
+    Within a loop it hands operations on outside values to its parent, which hoists them.
+    Until `final`, products and loops keep the form in which they can be moved about.
+    """
+
+    def __init__(self, hints: Hints, in_loop: bool = False, final: bool = True) -> None:
+        super().__init__("the compiler")
+        self.hints, self.in_loop, self.final = hints, in_loop, final
+        self.made: dict[Any, Made] = {}
+        self.requested: dict[Any, Made] = {}  # what was asked for, where a rule made something else
+        self.known: dict[Any, Any] = {}
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        holds_programs = isinstance(primitive, HoldsPrograms)
+        movable = not (holds_programs or primitive.has_effects or primitive.executes_itself)
+        if self.in_loop and movable and not any(map(self.owns, operands)):
+            return self.in_parent(self.parent.apply, primitive, operands, params)
+        key = None
+        if movable:
+            names = [x.var if type(x) is Staged else atom_key(x) for x in operands]
+            key = (primitive, *names, *params.items())
+            if key in self.known:
+                return self.known[key]
+        result = self._rewritten(primitive, operands, params)
+        if result is None and not holds_programs:
+            result = decompose(primitive, operands, params)
+        if result is None:
+            result = self.record(primitive, operands, params)
+            if not primitive.multiple_results:
+                self.made[result.var] = Made(primitive, operands, params)
+        elif self.owns(result):
+            self.requested[result.var] = Made(primitive, operands, params)
+        if key is not None:
+            self.known[key] = result
+        return result
+
+    def _rewritten(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        if not primitive.multiple_results and primitive is not broadcast:
+            found = primitive.result_type(*[x.type for x in operands], **params)
+            if not found.size:
+                return zeros(found)
+        for rule in _RULES.get(primitive, ()):
+            if (result := rule(*operands, **params)) is not None:
+                return result
+        for family in type(primitive).__mro__:
+            for rule in _RULES.get(family, ()):
+                if (result := rule(primitive, *operands, **params)) is not None:
+                    return result
+        return None
+
+
+def current() -> Simplifier:
+    assert isinstance(context.interpreter, Simplifier)
+    return context.interpreter
+
+
+def simplified(
+    function: FlatFunction, types: Sequence[ArrayType], simplifier: Simplifier
+) -> tuple[Program, list[Array]]:
+    """Like `stage`, through the rules."""
+    with simplifier:
+        program, captured = simplifier.finish(function(*map(simplifier.new_input, types)))
+    return remove_dead_code(program), captured
+
+
+def made(x: Any) -> Made:
+    return x.interpreter.made.get(x.var, Made(None)) if type(x) is Staged else Made(None)
+
+
+def requested(x: Any) -> Made:
+    return x.interpreter.requested.get(x.var) or made(x) if type(x) is Staged else Made(None)
+
+
+def uniform_value(x: Array) -> Literal | None:
+    """The literal that fills `x`, if one does."""
+    if made(x).primitive is broadcast:
+        x = made(x).operands[0]
+    return x if type(x) is Literal else None
+
+
+def is_filled_with(x: Array, value: Any) -> bool:
+    found = uniform_value(x)
+    return found is not None and found.type.kind != "k" and bool(found.buffer == value)
+
+
+class Materialize(Primitive):
+    """The identity, whose result is always stored in row-major order."""
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def evaluate(self, x: HostArray) -> HostArray:
+        return x
+
+
+class Unwritten(Primitive):
+    """An array that is overwritten before it is read. Each use gets its own."""
+
+    executes_itself = True  # which keeps it from being merged or hoisted
+
+    def result_type(self, *, type: ArrayType) -> ArrayType:
+        return type
+
+
+materialize = Materialize("materialize")
+unwritten = Unwritten("unwritten")

@@ -1,0 +1,17 @@
+"""Program -> Program: inline calls, apply the rules, and turn every loop into `while`."""
+
+from functools import partial
+
+# Importing the rules registers them.
+from ftrans.compiler.rules import algebra, loops, products, scatters  # noqa: F401
+from ftrans.compiler.simplifier import Hints, Simplifier, simplified
+from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.ir import Program
+from ftrans.trace import run
+
+
+def simplify(program: Program, hints: Hints) -> Program:
+    function = partial(run, remove_dead_code(program))
+    result, captured = simplified(function, program.input_types, Simplifier(hints))
+    assert not captured, "a rule may use literals and its operands, but no other array"
+    return result

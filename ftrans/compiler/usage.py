@@ -1,0 +1,92 @@
+"""How each value of a program is used, from which lowering decides whether to store it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ftrans.control.cond import cond
+from ftrans.control.while_loop import while_loop
+from ftrans.ir import Program, Var
+from ftrans.primitives.contraction import contract
+from ftrans.primitives.elementwise import Elementwise
+from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
+from ftrans.primitives.shapes import View, concatenate, strided_slice
+
+
+@dataclass
+class Usage:
+    reads: float = 0  # how often each element is read, on average
+    in_memory: bool = False  # a user needs it stored, or a view of it
+    only_concatenated: bool = False
+    distant: bool = False  # a product or a loop runs before its last use
+    outlives_base: bool = False  # it is a small part of an array that is updated in place
+
+
+def usage_of(program: Program) -> dict[Var, Usage]:
+    usage: dict[Var, Usage] = defaultdict(Usage)
+    for atom in program.outputs:
+        if type(atom) is Var:
+            usage[atom].in_memory, usage[atom].reads = True, 1
+    updated: set[Var] = set()
+    heavy_steps, heavy_at_last_use = 0, dict[Var, int]()
+    for primitive, operands, _, results, _ in reversed(program.equations):
+        for var in results:
+            usage[var].distant = heavy_steps > heavy_at_last_use.get(var, heavy_steps)
+        heavy_steps += primitive is contract or primitive is while_loop
+        selects = primitive is gather or primitive is dynamic_slice
+        for number, var in enumerate(operands):
+            if type(var) is not Var:
+                continue
+            heavy_at_last_use.setdefault(var, heavy_steps)
+            own = usage[var]
+            own.only_concatenated = primitive is concatenate and not own.reads
+            growth = results[0].type.size / max(var.type.size, 1) if results else 1
+            if isinstance(primitive, View) or (selects and number == 0):
+                result = usage[results[0]]
+                own.reads += max(result.reads, 1) * growth
+                own.in_memory |= result.in_memory and growth >= 0.25
+                if var in updated and growth < 1 and (selects or primitive is strided_slice):
+                    result.outlives_base = True
+            elif isinstance(primitive, Elementwise) or selects:
+                own.reads += 0 if any(var is other for other in operands[:number]) else growth
+            else:
+                own.reads += 1
+                in_place = primitive is dynamic_update or primitive is scatter
+                if in_place and number == 0:
+                    updated.add(var)
+                own.in_memory |= (
+                    primitive.multiple_results
+                    or primitive is contract
+                    or (in_place and number == 0)
+                )
+    return usage
+
+
+def passed_through(branches: Sequence[Program]) -> dict[int, int]:
+    """For results that some branch makes by updating an input in place: that input's number."""
+    found: dict[int, int] = {}
+    for program in branches:
+        origins = {var: number for number, var in enumerate(program.inputs)}
+        for primitive, operands, params, results, _ in program.equations:
+            pairs = []
+            if primitive is dynamic_update or primitive is scatter:
+                pairs = [(operands[0], results[0])]
+            elif primitive is while_loop:
+                pairs = list(zip(operands[params["constants"] :], results, strict=True))
+            elif primitive is cond:
+                pairs = [
+                    (operands[1 + i], results[j])
+                    for j, i in passed_through(params["branches"]).items()
+                ]
+            origins.update(
+                (new, origins[old]) for old, new in pairs if type(old) is Var and old in origins
+            )
+        for number, atom in enumerate(program.outputs):
+            if (
+                type(atom) is Var
+                and atom.type.size > 64
+                and atom in origins
+                and origins[atom] not in found.values()
+            ):
+                found.setdefault(number, origins[atom])
+    return found
