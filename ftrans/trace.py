@@ -292,11 +292,11 @@ def require_not_escaped(values: Sequence[Any]) -> None:
 class Staged(Tracer):
     """A variable of the program that a `Stager` is recording."""
 
-    __slots__ = ("var",)
+    __slots__ = ("variable",)
 
     def __init__(self, interpreter: Stager, var: Var) -> None:
         self.interpreter = interpreter
-        self.var = var
+        self.variable = var
         self.type = var.type
 
 
@@ -325,7 +325,7 @@ class Stager(Interpreter):
     def atom(self, value: Any) -> Atom:
         kind = type(value)
         if kind is Staged and value.interpreter is self:
-            return value.var
+            return value.variable
         if kind is Literal:
             return value
         key = id(value)
@@ -358,7 +358,7 @@ class Stager(Interpreter):
         return Program((*leading, *self.inputs), tuple(self.equations), atoms), values
 
     def explain_origin(self, tracer: Any, advise: bool = True) -> str:
-        needed, made_at = {tracer.var}, None
+        needed, made_at = {tracer.variable}, None
         for equation in reversed(self.equations):
             if not needed.isdisjoint(equation.results):
                 made_at = made_at or equation.source

@@ -68,7 +68,7 @@ class Simplifier(Stager):
             return self.in_parent(self.parent.apply, primitive, operands, params)
         key = None
         if movable:
-            names = [x.var if type(x) is Staged else atom_key(x) for x in operands]
+            names = [x.variable if type(x) is Staged else atom_key(x) for x in operands]
             key = (primitive, *names, *params.items())
             if key in self.known:
                 return self.known[key]
@@ -78,9 +78,9 @@ class Simplifier(Stager):
         if result is None:
             result = self.record(primitive, operands, params)
             if not primitive.multiple_results:
-                self.made[result.var] = Made(primitive, operands, params)
+                self.made[result.variable] = Made(primitive, operands, params)
         elif self.owns(result):
-            self.requested[result.var] = Made(primitive, operands, params)
+            self.requested[result.variable] = Made(primitive, operands, params)
         if key is not None:
             self.known[key] = result
         return result
@@ -115,11 +115,11 @@ def simplified(
 
 
 def made(x: Any) -> Made:
-    return x.interpreter.made.get(x.var, Made(None)) if type(x) is Staged else Made(None)
+    return x.interpreter.made.get(x.variable, Made(None)) if type(x) is Staged else Made(None)
 
 
 def requested(x: Any) -> Made:
-    return x.interpreter.requested.get(x.var) or made(x) if type(x) is Staged else Made(None)
+    return x.interpreter.requested.get(x.variable) or made(x) if type(x) is Staged else Made(None)
 
 
 def uniform_value(x: Array) -> Literal | None:

@@ -37,7 +37,7 @@ class CustomCall:
     reverse_only: bool = False
 
     def stage(self, operands: Sequence[Array]) -> list[Array]:
-        """Trace the function now. The rule waits until it is needed, as it may call the function."""
+        """Trace the function now. The rule waits until it is needed: it may call the function."""
         with Stager(self.name) as stager:
             for tracer in self.closed_over:
                 stager.atom(tracer)
@@ -68,7 +68,7 @@ def _rule_with_captures(
         stand_ins, own = cut(inputs[: len(primals)], count)
         for tracer, stand_in in zip(captured, stand_ins, strict=True):
             if tracer is not None:
-                stand_in.interpreter.stand_ins[id(tracer)] = stand_in.var
+                stand_in.interpreter.stand_ins[id(tracer)] = stand_in.variable
         return call.rule(own, inputs[len(primals) + count :])  # type: ignore[return-value]
 
     return _through_program(traced, run, primals, tangents)
@@ -78,7 +78,8 @@ def _through_program(
     rule: Callable[..., Any], runner: Callable[..., list[Array]], primals: Any, tangents: Any
 ) -> Any:
     """Trace `rule(*primals, *tangents)` to a program, and have `runner` run it."""
-    nonzero, nonzero_out = [tangent is not None for tangent in tangents], []
+    nonzero = [tangent is not None for tangent in tangents]
+    nonzero_out: list[bool] = []
 
     def flat(*inputs: Array) -> list[Array]:
         results, found = rule(*inputs[: len(primals)], *spread(nonzero, inputs[len(primals) :]))
@@ -128,7 +129,8 @@ class CustomCallPrimitive(Call):
         **rest: Any,
     ) -> Any:
         def batched_rule(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-            nonzero, nonzero_out = [tangent is not None for tangent in tangents], []
+            nonzero = [tangent is not None for tangent in tangents]
+            nonzero_out: list[bool] = []
 
             def flat(*inputs: Array) -> list[Array]:
                 results, found = rule(

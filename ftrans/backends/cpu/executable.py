@@ -201,8 +201,14 @@ def schedule_for(program: Program, donated: tuple[bool, ...], target: Target) ->
     return schedule
 
 
+def compile_schedule(
+    schedule: Schedule, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType]
+) -> CpuExecutable:
+    assembly = assemble(schedule, host_target())
+    code = cached_object_code(assembly.source, host_target())
+    return CpuExecutable(assembly, code, inputs, outputs, schedule.donated)
+
+
 def compile_program(program: Program, donated: tuple[bool, ...]) -> CpuExecutable:
-    target = host_target()
-    assembly = assemble(schedule_for(program, donated, target), target)
-    code = cached_object_code(assembly.source, target)
-    return CpuExecutable(assembly, code, program.input_types, program.output_types, donated)
+    schedule = schedule_for(program, donated, host_target())
+    return compile_schedule(schedule, program.input_types, program.output_types)
