@@ -19,7 +19,6 @@ from ftrans.array import SCALAR_TYPES, Array, is_array_like
 from ftrans.array_methods import ArrayMethods
 from ftrans.errors import TracerArrayConversionError
 from ftrans.numpy.conversion import asarray
-from ftrans.numpy.joining import block
 from ftrans.trace import Tracer
 
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
@@ -153,8 +152,8 @@ def _array_function(self: Array, function: Any, types: Any, args: Any, kwargs: A
     counterpart = _counterpart(function.__module__, function.__name__)
     parameters = _parameters(counterpart)
     options = _without_out(f"{function.__module__}.{function.__name__}", kwargs)
-    if counterpart is block:  # its nested lists are a layout, not arrays
-        return block(*args, **options)
+    if function is np.block:  # its nested lists are a layout, not arrays
+        return counterpart(*args, **options)
     options = {name: _as_argument(name, x) for name, x in options.items()}
     if "symmetrize_input" in parameters:
         options["symmetrize_input"] = False  # NumPy reads one triangle of the matrix

@@ -102,5 +102,6 @@ TestElementwise = table_tests(ROWS)
 
 @pytest.mark.parametrize("module", [arithmetic, elementary, floats, logic])
 def test_no_function_is_left_out(module):
-    tried = {getattr(jnp, row.name.split()[0], None) for row in ROWS}
+    names = {row.name.split()[0] for row in ROWS}
+    tried = {getattr(module, name, None) for name in names}
     assert [name for name in module.__all__ if getattr(module, name) not in tried] == []
