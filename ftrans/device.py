@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Executable(Protocol):
@@ -20,6 +20,14 @@ class Executable(Protocol):
         layout. Otherwise do nothing and return `None`. Operands may be any objects."""
 
 
+class Timing(NamedTuple):
+    """Where the time of one call went. Steps are known by their position among those timed."""
+
+    seconds: list[float]
+    runs: list[int]
+    timeline: list[tuple[int, float, float]]  # a step, its start and its end; it may be cut short
+
+
 class Device:
     """A place where arrays live and programs run."""
 
@@ -29,6 +37,16 @@ class Device:
     def compile(self, program: Any, donated: tuple[bool, ...]) -> Executable:
         """Compile a `Program` that may overwrite the inputs flagged in `donated`."""
         raise NotImplementedError
+
+    def describe(self, program: Any, donated: tuple[bool, ...]) -> tuple[Any, str]:
+        """The `Schedule` that `compile` would run, and the text of the code generated for it."""
+        raise NotImplementedError(f"{self} cannot describe its code.")
+
+    def timed(
+        self, program: Any, schedule: Any, steps: Sequence[Any]
+    ) -> Callable[[Sequence[Any]], Timing]:
+        """Compile the schedule from `describe` to a function of operands that times `steps`."""
+        raise NotImplementedError(f"{self} cannot time its kernels.")
 
     def put(self, array: Any) -> Any:
         """A concrete array with the elements of `array`, on this device."""

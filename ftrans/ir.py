@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -87,6 +88,9 @@ class Program:
 
     def __repr__(self) -> str:
         return "\n".join(_lines(self, {}))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
 
 def programs_in(params: dict[str, Any]) -> tuple[Program, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ftrans import pytrees, random
 from ftrans.array import Array
+from ftrans.drawing import Drawing, Node
 from ftrans.nn.layer import Layer, Tree, describe
 
 
@@ -194,23 +195,17 @@ class DAG(_Container):
                 f"{pytrees.describe(pytrees.flatten(tree)[1])}."
             ) from None
 
-    def to_dot(self) -> str:
+    def to_dot(self) -> Drawing:
         """The graph in Graphviz's language. Inputs are rounded, and outputs have two borders."""
-        # Names appear only inside quoted labels, so none can become syntax.
-        ids = {name: f"n{position}" for position, (name, _) in enumerate(self.nodes)}
-        lines = ["node [shape=box];"]
-        for name, node in self.nodes:
-            marks = ", style=rounded" * (name in self._inputs[0])
-            marks += ", peripheries=2" * (name in self._outputs[0])
-            lines.append(f'{ids[name]} [label="{_text(name)}\\n{_text(describe(node))}"{marks}];')
-        lines += [f"{ids[source]} -> {ids[target]};" for source, target in self.edges]
-        return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+        numbers = {name: number for number, (name, _) in enumerate(self.nodes)}
+        nodes = [
+            Node((name, describe(node)), name in self._inputs[0], name in self._outputs[0])
+            for name, node in self.nodes
+        ]
+        return Drawing(nodes, [(numbers[source], numbers[target]) for source, target in self.edges])
 
-
-def _text(text: str) -> str:
-    """Escape for a Graphviz label, which reads backslashes and HTML entities."""
-    printable = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-    return printable.translate({ord("\\"): "\\\\", ord('"'): '\\"', 10: "\\n", ord("&"): "&amp;"})
+    def _repr_svg_(self) -> str | None:
+        return self.to_dot()._repr_svg_()
 
 
 def _require_known(name: Any, nodes: Mapping[str, Any], where: str) -> None:

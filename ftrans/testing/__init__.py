@@ -6,11 +6,12 @@
 import importlib
 from typing import Any
 
+from ftrans.testing.compiled import check_jit
 from ftrans.testing.gradients import GradientReport, check_grads
 from ftrans.testing.laws import check_transforms
 from ftrans.testing.stacks import Stack
 
-__all__ = ["GradientReport", "Stack", "check_grads", "check_transforms"]
+__all__ = ["GradientReport", "Stack", "check_grads", "check_jit", "check_transforms"]
 
 
 def __getattr__(name: str) -> Any:

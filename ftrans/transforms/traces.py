@@ -8,12 +8,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import optree
+
 from ftrans import pytrees
-from ftrans.array import Array, as_array
+from ftrans.array import Array, as_array, is_array_like
 from ftrans.control.base import interpreting
 from ftrans.control.call import call
 from ftrans.device import Device, Executable, device_for
 from ftrans.ir import Program, structure_of
+from ftrans.promotion import float0
 from ftrans.trace import Evaluator, context, require_concrete, stage
 from ftrans.transforms.arguments import Arguments, Selection
 from ftrans.transforms.trees import flatten_arrays, name_of
@@ -73,11 +77,40 @@ def runs_natively() -> bool:
     return isinstance(context.interpreter, Evaluator) and not interpreting()
 
 
+@dataclass(eq=False)
+class _Constant:
+    """A leaf of a result that is not computed. Rebuilding the result puts the value back."""
+
+    value: Any
+
+
+optree.register_pytree_node(
+    _Constant, lambda node: ((), node), lambda node, _: node.value, namespace=pytrees.NAMESPACE
+)
+
+
+def _with_constants_wrapped(result: Any, statics: Sequence[Any]) -> Any:
+    """Let out the empty gradients of integers, and static arguments that are passed through."""
+    leaves, structure = pytrees.flatten(result)
+    passed = {id(value) for value in statics}
+    flags = [
+        not is_array_like(x)
+        and (id(x) in passed or (isinstance(x, np.ndarray) and x.dtype == float0))
+        for x in leaves
+    ]
+    if not any(flags):
+        return result
+    return structure.unflatten(
+        _Constant(x) if flag else x for x, flag in zip(leaves, flags, strict=True)
+    )
+
+
 def trace(arguments: Arguments, donate: Selection) -> Trace:
     name, outputs = name_of(arguments.fun), []
 
     def flat(*inputs: Array) -> list[Array]:
-        results, structure = flatten_arrays(arguments.call_with(inputs), f"The result of {name}")
+        result = _with_constants_wrapped(arguments.call_with(inputs), arguments.statics)
+        results, structure = flatten_arrays(result, f"The result of {name}")
         outputs.append(structure)
         return results
 
