@@ -141,6 +141,8 @@ def load_model(folder):
         if not name.endswith((".attn.bias", ".attn.masked_bias", "lm_head.weight"))
     }
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # from version 1.0 on, only the compiled form encodes
+        tokenizer = tokenizer.compile()
     config = Config(*(settings[field] for field in Config._fields))
     return config, params, lambda text: tokenizer.encode(text).ids, tokenizer.decode
 
