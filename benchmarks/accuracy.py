@@ -172,7 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="primitives to measure (default: all)")
     parser.add_argument("--single", type=int, default=2_000_000, help="float32 samples")
-    parser.add_argument("--double", type=int, default=10_000, help="float64 samples")
+    parser.add_argument("--double", type=int, default=5000, help="float64 samples")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {case.name for case in CASES}:
         parser.error(f"no such primitive: {', '.join(sorted(unknown))}")

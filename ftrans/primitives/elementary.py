@@ -37,6 +37,11 @@ def _power(x: HostArray, y: HostArray) -> HostArray:
     return result
 
 
+def _nextafter(x: HostArray, y: HostArray) -> HostArray:
+    # Between two zeros C takes the second, and NumPy does too except in float16.
+    return np.where(x == y, y, np.nextafter(x, y))
+
+
 def _power_base_partial(t: Array, out: Array, x: Array, y: Array) -> Array:
     # x**0 is constant, and must not become 0 * x**-1 at zero.
     lowered = select(bit_and(eq(x, 0), eq(y, 0)), 0, sub(y, 1))
@@ -119,4 +124,4 @@ acosh = Elementwise(
 atanh = Elementwise(
     "atanh", np.arctanh, "fc", lambda t, out, x: div(t, _one_minus_square(x)), cost=40
 )
-nextafter = Elementwise("nextafter", np.nextafter, "f", lambda t, out, x, y: t, None, cost=12)
+nextafter = Elementwise("nextafter", _nextafter, "f", lambda t, out, x, y: t, None, cost=12)

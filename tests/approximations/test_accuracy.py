@@ -1,6 +1,7 @@
 """The approximations against SciPy and mpmath, run eagerly and as compiled code."""
 
 from fractions import Fraction
+from functools import cache
 
 import ml_dtypes
 import mpmath
@@ -22,6 +23,7 @@ NATIVE = {
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not"),
     *("shift_left", "shift_right_logical", "select", "convert", "bitcast"),
 }
+NAMES = [name for name in APPROXIMATIONS if Primitive.registry[name].kinds in ("f", "fc")]
 LOOSER = {"tan": 4, "erf": 6, "erfc": 6, "erfcx": 5, "erf_inv": 4, "ndtri": 5, "lgamma": 6}
 LOOSER |= {"digamma": 7, "zeta": 8, "bessel_i0e": 8, "bessel_i1e": 10}
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -35,6 +37,7 @@ def apply(function, *operands):
     return np.asarray(function(*map(as_array, operands)))
 
 
+@cache
 def compiled(name):
     return ftrans.jit(lambda *operands: Primitive.registry[name].bind(*operands))
 
@@ -56,7 +59,7 @@ def assert_same_kind_of_number(found, expected, rtol):
 
 
 def test_every_approximation_is_measured():
-    assert {case.name for case in CASES} | {"nextafter"} == set(APPROXIMATIONS)
+    assert {case.name for case in CASES} | {"nextafter"} == set(NAMES)
 
 
 @each_case
@@ -65,25 +68,26 @@ def test_compiled_error_is_a_few_ulp(case, dtype, count):
     assert measure(case, dtype, count, compiled(case.name)).max() < LOOSER.get(case.name, 3)
 
 
-@pytest.mark.parametrize("name", APPROXIMATIONS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_zeros_infinities_and_nans_are_numpys(name, dtype):
     operands = awkward_operands(name, dtype)
     expected = apply(Primitive.registry[name], *operands)
     found = apply(APPROXIMATIONS[name], *operands)
     assert_same_kind_of_number(found, expected, 30 * np.finfo(dtype).eps)
+    assert_same_kind_of_number(apply(compiled(name), *operands), found, 0)
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "pow", "sin", "erf", "lgamma", "nextafter"])
-@pytest.mark.parametrize("dtype", [*FLOATS, *HALVES], ids=lambda dtype: np.dtype(dtype).name)
-def test_compiled_code_keeps_the_special_values(name, dtype):
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_compiled_halves_keep_the_special_values(name, dtype):
     operands = awkward_operands(name, dtype)
     expected = apply(Primitive.registry[name], *operands)
-    rtol = 0 if name == "nextafter" else 8 * float(ml_dtypes.finfo(dtype).eps)
+    rtol = 0 if name == "nextafter" else float(ml_dtypes.finfo(dtype).eps)
     assert_same_kind_of_number(apply(compiled(name), *operands), expected, rtol)
 
 
-@pytest.mark.parametrize("name", APPROXIMATIONS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_only_native_primitives_are_bound(name, dtype):
     scalar = ArrayType((), np.dtype(dtype))
@@ -96,7 +100,7 @@ def test_only_native_primitives_are_bound(name, dtype):
             assert equation.primitive.name in NATIVE
 
 
-@pytest.mark.parametrize("name", APPROXIMATIONS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 def test_eager_halves_keep_their_dtype(name, dtype):
     assert apply(Primitive.registry[name], *awkward_operands(name, dtype)).dtype == dtype
