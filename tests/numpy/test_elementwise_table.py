@@ -63,7 +63,7 @@ ROWS = [
     ),
     row(
         "floor_divide negative",
-        lambda xp, x: (x // -3, xp.floor_divide(x, 2)),
+        lambda xp, x: (xp.floor_divide(x, -3), xp.floor_divide(x, 2)),
         kinds="if",
         domain=(-9, 9),
     ),
