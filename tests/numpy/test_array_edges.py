@@ -33,6 +33,7 @@ RISING = np.float32([0, 1, 1, 2])
         (lambda x: fnp.piecewise(x, [x > 0], [fnp.sqrt, fnp.negative]).sum(), [-1, 4], [-1, 0.25]),
         (lambda x: fnp.tril(fnp.outer(x, x), -1).sum(), [2, 3], [3, 2]),
         (lambda x: fnp.unique(x, size=2).sum(), [2, 1, 2], [1, 1, 0]),
+        (lambda x: (fnp.concatenate([x[:1], x[1:], x[:3]]) ** 3).sum(), [1] * 5, [6, 6, 6, 3, 3]),
     ],
 )
 def test_gradients_at_ties_zeros_and_nans(function, x, expected):

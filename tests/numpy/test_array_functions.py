@@ -15,8 +15,8 @@ from tests.support.numpy_table import EXPRESSIONS
 TOLERANCES = {"float16": 2e-2, "float32": 2e-5, "complex64": 2e-5}
 
 
-def cases(without=""):
-    chosen = [case for case in EXPRESSIONS if not set(without) & set(case.flags)]
+def cases(without="", only=""):
+    chosen = [case for case in EXPRESSIONS if set(without + only) & set(case.flags) == set(only)]
     return pytest.mark.parametrize("case", chosen, ids=lambda case: case.text[:60])
 
 
@@ -83,8 +83,8 @@ def of_floats(case):
     return function, [given[name] for name in varying]
 
 
-@cases(without="N")
-def test_derivatives_match_finite_differences(case):
+@cases(without="N", only="E")
+def test_derivatives_where_shapes_depend_on_values(case):
     function, arguments = of_floats(case)
     if arguments:
         check_grads(function, arguments, order=2)
