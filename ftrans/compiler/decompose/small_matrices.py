@@ -8,18 +8,26 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ftrans.array import Array
+from ftrans.array import Array, ArrayType, literal
+from ftrans.control.scan import scan
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
 from ftrans.primitives import linalg_solve
 from ftrans.primitives.elementary import sqrt
+from ftrans.primitives.indexing import dynamic_slice
 from ftrans.primitives.linalg_solve import reorder_rows, triangular_solve
 from ftrans.primitives.reductions import first_position, reduce_max, reduce_min
-from ftrans.primitives.shapes import broadcast, concatenate, iota, reduce_sum, reshape, slice_axis
-from ftrans.trace import Params, Primitive
+from ftrans.primitives.shapes import broadcast, iota, reduce_sum, replaced, reshape, slice_axis
+from ftrans.promotion import int32
+from ftrans.trace import Params, Primitive, stage
 
-# Beyond this, the steps cost more to compile and to run than a call to LAPACK.
-LARGEST_SIZE = 12
+# With more rows, or more elements in a right-hand side, a call to LAPACK is as quick.
+LARGEST_SIZE = 32
+LARGEST_RIGHT_SIDE = 4096
+# More steps than this become a loop, whose body is compiled only once.
+UNROLLED_STEPS = 3
+
+Step = int | Array
 
 
 def decompose_small(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
@@ -29,78 +37,116 @@ def decompose_small(primitive: Primitive, operands: Sequence[Array], params: Par
     size = params["size"] if primitive is linalg_solve.pivot_order else max(first.shape[-2:])
     if first.type.kind == "c" or size > LARGEST_SIZE:
         return None
+    is_solve = isinstance(primitive, linalg_solve.Solve)
+    if (
+        is_solve
+        and size > UNROLLED_STEPS + 1
+        and size * operands[-1].shape[-1] > LARGEST_RIGHT_SIDE
+    ):
+        return None
     return _RULES[primitive](*operands, **params)
 
 
-def _row(a: Array, position: int) -> Array:
-    return la.rows(a, position, position + 1)
+def _repeat(count: int, advance: Callable[..., list[Array]], *start: Array) -> list[Array]:
+    """The state after `state = advance(*state, step)` for each step from 0 to `count - 1`."""
+    state = list(start)
+    if count <= UNROLLED_STEPS:
+        for step in range(count):
+            state = advance(*state, step)
+        return state
+    body, captured = stage(advance, [*(x.type for x in state), ArrayType((), int32)])
+    counts = {"constants": len(captured), "carries": len(state), "length": count}
+    return scan.bind(*captured, *state, iota(count), body=body, **counts, reverse=False)
 
 
-def _column(a: Array, position: int) -> Array:
-    return la.columns(a, position, position + 1)
+def _line(a: Array, axis: int, position: Step) -> Array:
+    if isinstance(position, int):
+        return slice_axis(a, axis, position, position + 1)
+    starts = [position if other == axis else literal(0, int32) for other in range(a.ndim)]
+    return dynamic_slice(a, starts, replaced(a.shape, axis, 1))
+
+
+def _row(a: Array, position: Step) -> Array:
+    return _line(a, a.ndim - 2, position)
+
+
+def _column(a: Array, position: Step) -> Array:
+    return _line(a, a.ndim - 1, position)
 
 
 def _cholesky(a: Array) -> Array:
     """Symmetric elimination, after which each column is divided by the root of its pivot."""
-    row, column = la.positions(a)
-    for step in range(a.shape[-1] - 1):
+
+    def eliminate(a: Array, step: Step) -> list[Array]:
         current = _column(a, step)
         update = ew.mul(current, la.transposed(ew.div(current, _row(current, step))))
-        a = ew.select(ew.gt(column, step), ew.sub(a, update), a)
+        return [ew.select(ew.gt(la.positions(a)[1], step), ew.sub(a, update), a)]
+
+    (a,) = _repeat(a.shape[-1] - 1, eliminate, a)
     pivots = la.as_row(la.diagonal(a))
     roots = sqrt(pivots)
-    factor = ew.select(ew.eq(row, column), roots, ew.div(a, roots))
+    factor = ew.select(la.on_diagonal(a), roots, ew.div(a, roots))
     definite = la.as_column(ew.gt(reduce_min(pivots, [a.ndim - 1]), 0))
     return la.triangle(ew.select(definite, factor, math.nan), lower=True)
 
 
 def _triangular_solve(a: Array, b: Array, *, lower: bool, unit_diagonal: bool) -> Array:
     """Take each unknown out of the later rows in turn, and divide by the diagonal at the end."""
-    size, row = a.shape[-1], la.positions(a)[0]
-    is_later = ew.gt if lower else ew.lt
-    for step in range(size - 1) if lower else range(size - 1, 0, -1):
+    last = a.shape[-1] - 1
+
+    def substitute(b: Array, step: Step) -> list[Array]:
+        step = step if lower else _backwards(step, last)
         current, unknown = _column(a, step), _row(b, step)
         if not unit_diagonal:
             unknown = ew.div(unknown, _row(current, step))
-        b = ew.select(is_later(row, step), ew.sub(b, ew.mul(current, unknown)), b)
+        is_later = (ew.gt if lower else ew.lt)(la.positions(a)[0], step)
+        return [ew.select(is_later, ew.sub(b, ew.mul(current, unknown)), b)]
+
+    (b,) = _repeat(last, substitute, b)
     return b if unit_diagonal else ew.div(b, la.as_column(la.diagonal(a)))
 
 
-def _swap(size: int, step: int, pivot: Array) -> Array:
-    """The order of rows that exchanges row `step` with row `pivot`, of shape (..., 1)."""
-    row = iota(size, pivot.dtype)
-    return ew.select(ew.eq(row, step), pivot, ew.select(ew.eq(row, pivot), step, row))
+def _swapped(rows: Array, step: Step, pivot: Array) -> Array:
+    """Row numbers with `step` and `pivot`, which has shape (..., 1), exchanged."""
+    return ew.select(ew.eq(rows, step), pivot, ew.select(ew.eq(rows, pivot), step, rows))
+
+
+def _backwards(step: Step, last: int) -> Step:
+    return last - step if isinstance(step, int) else ew.sub(last, step)
 
 
 def _pivot_order(pivots: Array, *, size: int) -> Array:
-    axis = pivots.ndim - 1
-    order = broadcast(la.as_column(iota(size)), (*pivots.shape[:-1], size, 1))
-    for step in range(pivots.shape[-1]):
-        pivot = ew.clamp(slice_axis(pivots, axis, step, step + 1), 0, size - 1)
-        order = reorder_rows(order, _swap(size, step, pivot))
-    return reshape(order, order.shape[:-1])
+    """Follow each row back through the swaps, to where it began."""
+    pivots, last = ew.clamp(ew.convert(pivots, int32), 0, size - 1), pivots.shape[-1] - 1
+
+    def undo(rows: Array, step: Step) -> list[Array]:
+        step = _backwards(step, last)
+        return [_swapped(rows, step, _column(pivots, step))]
+
+    return _repeat(last + 1, undo, broadcast(iota(size), (*pivots.shape[:-1], size)))[0]
 
 
 def _lu(a: Array) -> list[Array]:
-    height, width = a.shape[-2:]
-    (row, column), down = la.positions(a), (a.ndim - 2,)
-    pivots = []
-    for step in range(min(height - 1, width)):
+    *stack, height, width = a.shape
+    count, down = min(height, width), (a.ndim - 2,)
+
+    def eliminate(a: Array, pivots: Array, order: Array, step: Step) -> list[Array]:
+        row, column = la.positions(a)
         sizes = ew.select(ew.ge(row, step), ew.absolute(_column(a, step)), -1)
-        pivots.append(first_position(sizes, reduce_max(sizes, down), down))
-        a = reorder_rows(a, _swap(height, step, pivots[-1]))
+        best = first_position(sizes, reduce_max(sizes, down), down)
+        a, order = (reorder_rows(x, _swapped(iota(height), step, best)) for x in (a, order))
         current = _column(a, step)
         pivot = _row(current, step)
         # The whole column is zero if its pivot is, and stays so: the matrix is singular.
         multipliers = ew.div(current, ew.select(ew.eq(pivot, 0), 1, pivot))
         rest = ew.select(ew.gt(column, step), ew.sub(a, ew.mul(multipliers, _row(a, step))), a)
         a = ew.select(ew.gt(row, step), ew.select(ew.eq(column, step), multipliers, rest), a)
-    if height <= width:  # the last row has no other to swap with
-        pivots.append(
-            broadcast(slice_axis(iota(height), 0, height - 1, height), (*a.shape[:-2], 1))
-        )
-    all_pivots = concatenate(pivots, a.ndim - 2)
-    return [a, all_pivots, _pivot_order(all_pivots, size=height)]
+        return [a, ew.select(ew.eq(iota(count), step), best, pivots), order]
+
+    pivots = broadcast(iota(count), (*stack, count))
+    order = broadcast(la.as_column(iota(height)), (*stack, height, 1))
+    a, pivots, order = _repeat(min(height - 1, width), eliminate, a, pivots, order)
+    return [a, pivots, reshape(order, (*stack, height))]
 
 
 def _factored_solve(a: Array, factors: Array, order: Array, b: Array, *, transposed: bool) -> Array:

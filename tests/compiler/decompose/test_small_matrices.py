@@ -48,6 +48,12 @@ def test_lu_picks_the_same_pivots(shape):
     check(solving.lu, normal(*shape))
 
 
+@pytest.mark.parametrize("count", [0, 2, 6])
+def test_pivots_give_the_same_order(count):
+    pivots = np.random.default_rng(0).integers(-1, 9, (3, count + 1))
+    check(lambda pivots: solving.pivot_order(pivots, 7), pivots)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_solve(shape, transposed):
