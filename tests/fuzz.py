@@ -14,6 +14,7 @@ import time
 import traceback
 from functools import partial
 
+from ftrans import config
 from ftrans.testing.stacks import LAYERS, Stack
 from tests.support import laws
 from tests.support.programs import options_for_compiling, options_for_laws, program_of
@@ -84,6 +85,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="name each case before it runs")
     options = parser.parse_args()
     faulthandler.enable()
+    config.update("traceback_filtering", "off")
     first = random.randrange(2**31) if options.seed is None else options.seed
     print(f"first seed {first}", flush=True)
     counts, start = collections.Counter(), time.monotonic()

@@ -93,7 +93,8 @@ def fixed_point(flags: Sequence[bool], step: Callable[[list[bool]], Sequence[boo
 def regrouped(items: Sequence[Any], flags: Sequence[bool], *counts: int) -> list[Any]:
     """From all primals and then the flagged ones' tangents, to each group of primals followed by
     its own tangents. The groups have `counts` primals, and the last has the rest."""
-    tangents, result, start = iter(items[len(flags) :]), [], 0
+    tangents, start = iter(items[len(flags) :]), 0
+    result: list[Any] = []
     for count in (*counts, len(flags) - sum(counts)):
         result += items[start : start + count]
         result += [next(tangents) for flag in flags[start : start + count] if flag]

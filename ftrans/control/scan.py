@@ -8,7 +8,7 @@ from ftrans.control.base import check_operands
 from ftrans.control.loops import Loop, split_body, with_body
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.interpreters.masking import masked_program
-from ftrans.interpreters.split import Splitter, SplitProgram
+from ftrans.interpreters.split import SplitProgram, Splitter
 from ftrans.interpreters.transpose import transpose_call
 from ftrans.ir import Atom, Equation, Program, Var
 from ftrans.primitives import elementwise as ew

@@ -3,7 +3,7 @@
 import string
 import sys
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,21 @@ from ftrans.primitives import callbacks, effects
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.reductions import reduce_min
 from ftrans.source import Source
+from ftrans.transforms.static import static_key
 
 _ALWAYS = literal(True, promotion.bool_)
 
 
+@dataclass(frozen=True)
 class _Held:
-    """Any object as a parameter of an equation: compared by identity if it cannot be hashed."""
+    """Any object as a parameter of an equation, compared as `jit` compares static values."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        self.key: Hashable = (type(value), value)
-        try:
-            hash(value)
-        except TypeError:
-            self.key = id(value)
+    value: Any = field(compare=False)
+    key: Hashable
 
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and self.key == other.key
+    @staticmethod
+    def of(value: Any) -> "_Held":
+        return _Held(value, static_key(value))
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,8 @@ class _Call:
         # A compiled program reuses its memory, and the user may keep what they are given.
         arrays = (from_host(np.array(buffer)) for buffer in buffers)
         leaves = [next(arrays) if leaf is None else leaf.value for leaf in self.leaves]
-        args, kwargs = self.structure.unflatten(leaves)
-        return self.function.value(*args, **kwargs)
+        arguments: Any = self.structure.unflatten(leaves)
+        return self.function.value(*arguments[0], **arguments[1])
 
     def __call__(self, *buffers: HostArray, results: callbacks.Types) -> list[HostArray]:
         self.with_arrays(buffers)
@@ -63,9 +58,9 @@ def _prepare(function: Any, args: Any, kwargs: Any) -> tuple[_Call, list[Array]]
     if not callable(function):
         raise TypeError(f"A callback must be callable, but got a {type(function).__name__}.")
     leaves, structure = pytrees.flatten((args, kwargs))
-    others = tuple(None if is_array_like(leaf) else _Held(leaf) for leaf in leaves)
+    others = tuple(None if is_array_like(leaf) else _Held.of(leaf) for leaf in leaves)
     arrays = [as_array(leaf) for leaf in leaves if is_array_like(leaf)]
-    return _Call(_Held(function), structure, others), arrays
+    return _Call(_Held.of(function), structure, others), arrays
 
 
 def callback(

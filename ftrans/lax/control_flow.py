@@ -103,7 +103,7 @@ def scan(
     reverse: bool = False,
     unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
-    """Run `carry, y = f(carry, x)` for each slice `x` of `xs`; return the carry and the stacked `y`.
+    """Run `carry, y = f(carry, x)` for each slice `x` of `xs`; return the carry and stacked `y`.
 
     `unroll` is a hint that changes no result, and the compiler does not need it.
     """
@@ -235,9 +235,10 @@ def _choose(
         require_same_structure(function.structure, outputs, function.what, labels[0])
         for position, own in enumerate(program.output_types):
             if (joined := _joined(types[position], own)) is None:
+                path, first = pytrees.leaf_paths(outputs)[position], types[position]
                 raise TypeError(
-                    f"{name}: result{pytrees.leaf_paths(outputs)[position]} is {types[position]}, of shape "
-                    f"{types[position].shape}, in {labels[0]}, but {own}, of shape {own.shape}, in {label}. "
+                    f"{name}: result{path} is {first}, of shape {first.shape}, in {labels[0]}, "
+                    f"but {own}, of shape {own.shape}, in {label}. "
                     "All branches must give the same shapes and kinds of dtype."
                 )
             types[position] = joined
@@ -256,6 +257,14 @@ def _choose(
     )
 
 
+def _operands(name: str, operands: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    if named and (operands or list(named) != ["operand"]):
+        raise TypeError(
+            f"{name} takes operands by position, or one as `operand=`, not {list(named)}."
+        )
+    return operands or tuple(named.values())
+
+
 def cond(
     pred: Any,
     true_fun: Callable[..., Any],
@@ -267,22 +276,18 @@ def cond(
 
     A single operand may also be given as `operand=`.
     """
-    if named:
-        if operands or list(named) != ["operand"]:
-            raise TypeError(
-                f"cond takes operands by position, or one as `operand=`, not {list(named)}."
-            )
-        operands = (named["operand"],)
+    operands = _operands("cond", operands, named)
     index = ew.convert(_predicate("cond", pred), promotion.int32)
     return _choose("cond", index, (false_fun, true_fun), ("false_fun", "true_fun"), operands)
 
 
-def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, **named: Any) -> Any:
     """Return `branches[index](*operands)`. An index out of range takes the nearest branch."""
-    number = as_array(index)
+    number, operands = as_array(index), _operands("switch", operands, named)
     if number.shape or number.type.kind not in "iu" or not branches:
         raise TypeError(
-            f"switch needs an integer scalar and some branches, not {number.type} and {len(branches)}."
+            f"switch needs an integer scalar and some branches, "
+            f"not {number.type} and {len(branches)}."
         )
     if number.dtype == promotion.uint64:
         number = ew.minimum(number, len(branches))
@@ -295,7 +300,7 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
 
 
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
-    """Apply `f` to each slice of `xs` in turn, or to `batch_size` slices at once, and stack the results."""
+    """Stack the results of `f` on each slice of `xs` in turn, or on `batch_size` slices at once."""
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]
     if batch_size < 0:
@@ -326,7 +331,8 @@ def associative_scan(
     axis = normalize_axis(axis, arrays[0].ndim)
     if any(x.ndim <= axis or x.shape[axis] != arrays[0].shape[axis] for x in arrays):
         raise ValueError(
-            f"associative_scan needs one length along axis {axis}, but got shapes {[x.shape for x in arrays]}."
+            f"associative_scan needs one length along axis {axis}, "
+            f"but got shapes {[x.shape for x in arrays]}."
         )
 
     def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:

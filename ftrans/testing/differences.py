@@ -84,11 +84,10 @@ class Comparison:
         self.values = np.where(self.finite, values, 0)
         self.rounding = resolution([*self.precise.inputs, *self.precise.outputs])
         self.step = tolerance.eps or self.rounding ** (1 / 3)
-        self.atol, self.rtol = tolerance.atol, tolerance.rtol
-        if self.atol is None:
-            self.atol = default_rtol(self.rounding) / (1000 if self.rounding < 1e-10 else 10)
-        if self.rtol is None:
-            self.rtol = default_rtol(resolution([*call.inputs, *call.outputs]))
+        atol = default_rtol(self.rounding) / (1000 if self.rounding < 1e-10 else 10)
+        rtol = default_rtol(resolution([*call.inputs, *call.outputs]))
+        self.atol = atol if tolerance.atol is None else tolerance.atol
+        self.rtol = rtol if tolerance.rtol is None else tolerance.rtol
         self.estimates: dict[tuple[int, bytes, float], HostArray] = {}
         self.gradients: dict[bytes, list[HostArray]] = {}
 
@@ -150,20 +149,17 @@ class Comparison:
         """The best estimate of each slope, and by how much its error exceeds what is allowed."""
         size = np.abs(self.values) if weights is None else np.abs(self.values) @ np.abs(weights)
         allowed = self.atol + self.rtol * magnitude + 4 * self.rounding * size / self.step
-        best, least = None, None
+        best, least = np.full(derived.shape, np.nan), np.full(derived.shape, np.inf)
         for step in self.steps(position, direction):
             estimate = self.estimated(position, direction, step)
             if weights is not None:
                 estimate = np.atleast_1d(np.sum(estimate * weights, where=weights != 0).real)
             error = np.nan_to_num(np.abs(estimate - derived), nan=np.inf, posinf=np.inf)
-            if best is None or least is None:
-                best, least = estimate, error
             # Only a step that settles the question displaces the usual one.
-            better = (error < least) & ((error <= allowed) | np.isnan(best))
+            better = np.isnan(best) | ((error < least) & (error <= allowed))
             best, least = np.where(better, estimate, best), np.where(better, error, least)
             if np.all(least <= allowed):
                 break
-        assert best is not None
         return best, least - allowed
 
     def locate(self, position: int, direction: HostArray, weights: HostArray | None) -> Mismatch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,13 +73,13 @@ def check_grads(
     for current, function in _by_order(call, order, modes) if call.inputs and call.outputs else ():
         outcome = judge(function, modes, tolerance, one_by_one=few and current == 1)
         if isinstance(outcome, Mismatch):
-            culprit = blame(call, lambda part, n=current: _is_wrong(part, n, modes, tolerance))
+            culprit = blame(call, partial(_is_wrong, current, modes, tolerance))
             raise AssertionError(f"check_grads, order {current}: {outcome}.{culprit}")
         difference = max(difference, outcome.difference)
         magnitude = max(magnitude, outcome.magnitude)
     return GradientReport(difference / magnitude if magnitude else 0.0, difference, order, modes)
 
 
-def _is_wrong(call: Call, order: int, modes: Sequence[str], tolerance: Tolerance) -> bool:
+def _is_wrong(order: int, modes: Sequence[str], tolerance: Tolerance, call: Call) -> bool:
     functions = _by_order(call, order, modes)
     return any(isinstance(judge(part, modes, tolerance), Mismatch) for _, part in functions)

@@ -126,24 +126,24 @@ def _jit_changes_nothing(subject: Subject) -> None:
     require_same_bits(compiled(*call.inputs), first, call.output_names)
 
 
-def _stacked(rows: Sequence[Sequence[Array]]) -> list[Array]:
+def stacked(rows: Sequence[Sequence[Array]]) -> list[Array]:
     return [jnp.stack(column) for column in zip(*rows, strict=True)]
 
 
 def _require_loop(subject: Subject, mapper: Callable[[Flat], Flat]) -> None:
     """`mapper(f)` is `f` on each example, and so is its gradient."""
     call, examples = subject.call, subject.examples
-    expected = _stacked([call.function(*example) for example in examples])
+    expected = stacked([call.function(*example) for example in examples])
     require_close(
-        mapper(call.function)(*_stacked(examples)), expected, call.output_names, subject.rtol
+        mapper(call.function)(*stacked(examples)), expected, call.output_names, subject.rtol
     )
     if subject.cotangents:
         smooth, names = subject.smooth.function, subject.gradient_names
-        expected = _stacked([subject.gradient(smooth)(*example) for example in examples])
-        inside = mapper(subject.gradient(smooth))(*_stacked(examples))
+        expected = stacked([subject.gradient(smooth)(*example) for example in examples])
+        inside = mapper(subject.gradient(smooth))(*stacked(examples))
         require_close(inside, expected, names, subject.rtol)
-        pullback = vjp(mapper(smooth), *_stacked(examples))[1]
-        outside = pullback(_stacked([subject.cotangents] * len(examples)))
+        pullback = vjp(mapper(smooth), *stacked(examples))[1]
+        outside = pullback(stacked([subject.cotangents] * len(examples)))
         require_close(outside, expected, names, subject.rtol)
 
 

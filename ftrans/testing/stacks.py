@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ftrans import lax, pytrees
+from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.testing.calls import Flat, array_leaves, is_inexact, on_inexact_leaves, resolution
 from ftrans.testing.differences import default_rtol
-from ftrans.testing.laws import require_close
+from ftrans.testing.laws import require_close, stacked
 from ftrans.transforms.checkpoint import checkpoint
 from ftrans.transforms.derivatives import jvp, vjp
 from ftrans.transforms.jit import jit
@@ -39,10 +39,6 @@ def _shrunk(inputs: Sequence[Array], amount: Any) -> list[Array]:
     return [x * jnp.asarray(0.95 + 0.05 * amount).astype(x.dtype) for x in inputs]
 
 
-def _stacked(rows: Sequence[Sequence[Array]]) -> list[Array]:
-    return [jnp.stack(column) for column in zip(*rows, strict=True)]
-
-
 def _examples(inputs: Sequence[Array]) -> list[list[Array]]:
     return [list(inputs), _shrunk(inputs, -1.0)]
 
@@ -50,13 +46,13 @@ def _examples(inputs: Sequence[Array]) -> list[list[Array]]:
 def _vmap(f: Flat, *inputs: Array) -> list[Array]:
     # The last input is shared, and the others are mapped along their last axis.
     count = max(len(inputs) - 1, 1)
-    mapped = [jnp.moveaxis(x, 0, -1) for x in _stacked(_examples(inputs[:count]))]
+    mapped = [jnp.moveaxis(x, 0, -1) for x in stacked(_examples(inputs[:count]))]
     return vmap(lambda *xs: f(*xs, *inputs[count:]), in_axes=-1, axis_size=2)(*mapped)
 
 
 def _plain_vmap(f: Flat, *inputs: Array) -> list[Array]:
     count = max(len(inputs) - 1, 1)
-    return _stacked([f(*example, *inputs[count:]) for example in _examples(inputs[:count])])
+    return stacked([f(*example, *inputs[count:]) for example in _examples(inputs[:count])])
 
 
 def _step(f: Flat, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
@@ -72,7 +68,7 @@ def _scan(f: Flat, *inputs: Array) -> list[Array]:
 def _plain_scan(f: Flat, *inputs: Array) -> list[Array]:
     middle, first = _step(f, inputs)
     last, second = _step(f, middle)
-    return [*_stacked([first, second]), *last]
+    return [*stacked([first, second]), *last]
 
 
 def _goes_left(inputs: Sequence[Array]) -> Array:
@@ -172,8 +168,7 @@ class Stack:
         """Raise `AssertionError` unless `self(f)` and `self.plain(f)` agree at `args`."""
         got, expected = self(f)(*args), self.plain(f)(*args)
         if rtol is None:
-            leaves = pytrees.flatten(tuple(args))[0]
-            rtol = default_rtol(resolution([*array_leaves(leaves), *expected]))
+            rtol = default_rtol(resolution([*array_leaves(tuple(args)), *expected]))
         try:
             require_close(got, expected, [f"result[{i}]" for i in range(len(expected))], rtol)
         except AssertionError as error:

@@ -68,12 +68,13 @@ class _Invocation:
             self.outputs, self.output_types = structure, [x.type for x in leaves]
         require_same_structure(structure, self.outputs, f"The result of {maker}", "the function's")
         for number, (x, type) in enumerate(zip(leaves, self.output_types, strict=True)):
-            if not x.type.matches(type):
+            if (x.shape, x.type.kind) != (type.shape, type.kind):
                 path = pytrees.leaf_paths(structure)[number]
                 raise TypeError(
                     f"Result{path} of {maker} is {x.type}, but the function's is {type}."
                 )
-        return leaves
+        # A rule may work in another width, as it does when it starts from a Python number.
+        return with_types(leaves, self.output_types)
 
 
 def _pair(result: Any, maker: str, parts: str) -> Any:
@@ -81,6 +82,11 @@ def _pair(result: Any, maker: str, parts: str) -> Any:
         found = pytrees.describe(pytrees.flatten(result)[1])
         raise TypeError(f"{maker} must return a pair ({parts}), but returned {found}.")
     return result
+
+
+def _refuse_symbolic_zeros(wanted: bool) -> None:
+    if wanted:
+        raise NotImplementedError("symbolic_zeros is not supported: rules get arrays of zeros.")
 
 
 class _CustomFunction:
@@ -135,14 +141,15 @@ class _CustomFunction:
         return call.outputs.unflatten(results)
 
 
-class custom_jvp(_CustomFunction):  # noqa: N801
+class custom_jvp(_CustomFunction):
     """Wrap a function to give it a forward-mode rule, from which reverse mode follows.
 
     Arguments in `nondiff_argnums` may be any objects, and are passed first to the rule.
     """
 
-    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+    def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
         """Set `jvp(primals, tangents) -> (result, tangent)`, which is linear in the tangents."""
+        _refuse_symbolic_zeros(symbolic_zeros)
         self.rules = (jvp,)
         return jvp
 
@@ -154,7 +161,7 @@ class custom_jvp(_CustomFunction):  # noqa: N801
         def rule(primals: Any, tangents: Any) -> Any:
             result = self(*primals)
             leaves, structure = flatten_arrays(result, "The result")
-            parts = [
+            parts: list[Any] = [
                 structure.flatten_up_to(jvp(tangent, result, *primals))
                 for jvp, tangent in zip(jvps, tangents, strict=False)
                 if jvp is not None
@@ -176,7 +183,7 @@ class custom_jvp(_CustomFunction):  # noqa: N801
         return results, found
 
 
-class custom_vjp(_CustomFunction):  # noqa: N801
+class custom_vjp(_CustomFunction):
     """Wrap a function to give it a reverse-mode rule.
 
     Arguments in `nondiff_argnums` may be any objects, and are passed first to the backward rule.
@@ -184,9 +191,17 @@ class custom_vjp(_CustomFunction):  # noqa: N801
 
     reverse_only = True
 
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+    def defvjp(
+        self,
+        fwd: Callable[..., Any],
+        bwd: Callable[..., Any],
+        symbolic_zeros: bool = False,
+        optimize_remat: bool = False,
+    ) -> None:
         """Set `fwd(*args) -> (result, residuals)` and `bwd(residuals, cotangent)`, which returns a
-        tuple with a cotangent, or `None`, for each argument."""
+        tuple with a cotangent, or `None`, for each argument. `optimize_remat` is a hint that
+        changes nothing: unused residuals are never computed by compiled code."""
+        _refuse_symbolic_zeros(symbolic_zeros)
         self.rules = (fwd, bwd)
 
     def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
@@ -227,9 +242,10 @@ class custom_vjp(_CustomFunction):  # noqa: N801
         maker = f"The backward rule of {self.label}"
         count = call.inputs.num_children
         if not isinstance(found, (tuple, list)) or len(found) != count:
+            returned = pytrees.describe(pytrees.flatten(found)[1])
             raise TypeError(
                 f"{maker} must return a tuple with a cotangent for each of the {count} arguments, "
-                f"{pytrees.describe(call.inputs)}, but returned {pytrees.describe(pytrees.flatten(found)[1])}."
+                f"{pytrees.describe(call.inputs)}, but returned {returned}."
             )
         # `None` stands for zeros, at any level.
         nothing = tangent_tree(call.inputs, [t.with_dtype(promotion.bool_) for t in types], types)

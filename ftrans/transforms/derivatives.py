@@ -160,10 +160,8 @@ class Derivative:
 
 def _flatten_derivative(derivative: Derivative) -> Any:
     program, residuals = derivative.linear.pending
-    return residuals, (
-        replace(derivative.linear, pending=Pending(program, ())),
-        derivative.backward,
-    )  # type: ignore[arg-type]
+    emptied = Pending(program, ())  # type: ignore[arg-type]  # a tuple, to be hashable
+    return residuals, (replace(derivative.linear, pending=emptied), derivative.backward)
 
 
 def _unflatten_derivative(static: Any, residuals: Any) -> Derivative:
@@ -172,16 +170,14 @@ def _unflatten_derivative(static: Any, residuals: Any) -> Derivative:
     return Derivative(replace(linear, pending=Pending(linear.pending.program, leaves)), backward)
 
 
-optree.register_pytree_node(
-    Derivative,
-    _flatten_derivative,
-    _unflatten_derivative,
-    namespace=pytrees.NAMESPACE,  # type: ignore[arg-type]
-)
+_register: Any = optree.register_pytree_node  # its annotations expect a collection
+_register(Derivative, _flatten_derivative, _unflatten_derivative, namespace=pytrees.NAMESPACE)
 
 
 def linearize_flat(flat: Flattened, primals: Sequence[Array]) -> tuple[list[Array], LinearMap]:
-    inexact, results, nonzero = list(map(is_inexact, primals)), [], []
+    inexact = list(map(is_inexact, primals))
+    results: list[Array] = []
+    nonzero: list[bool] = []
 
     def tangent_function(*tangents: Array) -> list[Array]:
         values, found = jvp_flat(flat, primals, spread(inexact, tangents))

@@ -33,9 +33,9 @@ def differentiable_leaves(
             name = leaf_names([names[position] for position in positions], chosen)[number]
             found = f"a {type(leaf).__name__}" if array is None else f"of dtype {array.dtype}"
             raise TypeError(
-                f"{name_of(fun)} cannot be differentiated with respect to {name}, which is {found}, "
-                f"not {'complex' if holomorphic else 'floating point'}. Convert it (write 1.0 for "
-                "1), leave it out of `argnums`, or for integers pass `allow_int=True`."
+                f"{name_of(fun)} cannot be differentiated with respect to {name}, which is "
+                f"{found}, not {'complex' if holomorphic else 'floating point'}. Convert it (write "
+                "1.0 for 1), leave it out of `argnums`, or for integers pass `allow_int=True`."
             )
         leaves[number] = array
     return leaves, structure

@@ -19,6 +19,7 @@ def test_switch_takes_the_nearest_branch(jit):
     assert_allclose([jit(both)(i, 3.0) for i in indices], np.transpose([values, slopes]))
     assert_allclose(jit(vmap(both, (0, None)))(indices, np.array(3.0)), [values, slopes])
     assert f(np.uint64(2**63), 3.0) == 5
+    assert lax.switch(1, [jnp.sin, jnp.negative], operand=2.0) == -2
 
 
 @both_ways

@@ -35,7 +35,8 @@ class Writer:
         if self.chance(0.03):
             return 0
         if self.options.limit > 10_000 and self.chance(0.4):
-            return self.rng.choice((31, 64, 65, 127, 130, 257))
+            huge = (384, 513, 701, 4099) if self.options.limit > 100_000 else ()
+            return self.rng.choice((31, 64, 65, 127, 130, 257, *huge))
         return self.rng.choice(EXTENTS)
 
     def shape(self, rank=None):
@@ -69,9 +70,9 @@ class Writer:
         """An operand that broadcasts with `name`."""
         other, shape = self.pick(kinds), self.values[name].shape
         own = self.values[other].shape
-        if all(a == b or 1 in (a, b) for a, b in zip(shape[::-1], own[::-1], strict=False)):
-            if math.prod(np.broadcast_shapes(shape, own)) <= self.options.limit:
-                return other
+        fits = all(a == b or 1 in (a, b) for a, b in zip(shape[::-1], own[::-1], strict=False))
+        if fits and math.prod(np.broadcast_shapes(shape, own)) <= self.options.limit:
+            return other
         shape = shape[self.rng.randint(0, len(shape)) * self.chance(0.3) :]
         return self.fitted(other, [1 if self.chance(0.25) else n for n in shape])
 
@@ -139,9 +140,14 @@ class Writer:
         return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ")
 
     def next_carry(self, name):
-        """A new value for a carry, sometimes one that is merely passed along."""
+        """A new value for a carry, which may be itself, its twin, or itself with a part changed."""
         if self.chance(0.15):
             return name
+        twins = [c for c, x in self.values.items() if x.type is self.values[name].type]
+        if self.chance(0.2):
+            return self.rng.choice(twins)
+        if self.values[name].dtype.kind == "f" and self.values[name].ndim and self.chance(0.3):
+            return scattering(self, name) or name
         text = self.like(name)
         if self.values[name].dtype.kind == "f" and self.chance(0.6):
             return f"jnp.tanh({text} + {name})"
@@ -353,8 +359,8 @@ def gathering(w):
     return f"{x}[{_selection(w, x)[0]}]"
 
 
-def scattering(w):
-    x = w.pick(min_rank=1)
+def scattering(w, x=None):
+    x = x or w.pick(min_rank=1)
     value = w.values[x]
     if 0 in value.shape:
         return None
@@ -386,6 +392,7 @@ def dynamic_window(w):
 def _carries(w):
     """Parameters for a loop's body with their samples, and the names that they start from."""
     starts = [w.pick()] + [w.pick("fi") for _ in range(w.rng.randint(0, 2))]
+    starts += [starts[0]] * w.chance(0.3)
     return {w.fresh("c"): w.values[start] for start in starts}, _listed(starts)
 
 

@@ -1,6 +1,7 @@
 """Random programs over awkward shapes, as Python text that a person can read and run."""
 
 import linecache
+import math
 import random
 import re
 import textwrap
@@ -74,6 +75,8 @@ class RandomProgram:
 def _arguments(writer, rng):
     options = writer.options
     first = writer.shape(writer.rng.choice((1, 2, 2, 3)))
+    while options.limit > 10_000 and math.prod(first) < options.limit // 10:
+        first = writer.shape(writer.rng.choice((2, 3)))
     shapes = [writer.shape(), first if writer.chance(0.5) else writer.shape(), first]
     floats = [np.array(rng.uniform(-2, 2, shape), options.dtype) for shape in shapes]
     for x in floats if options.special else ():
@@ -101,7 +104,7 @@ def options_for_compiling(rng):
     return Options(
         dtype=rng.choice(("float32", "float32", "float64")),
         steps=rng.choice((2, 4, 7, 10, 14)),
-        limit=rng.choice((60, 300, 300, 2000, 2000, 60_000)),
+        limit=rng.choice((60, 300, 300, 300, 2000, 2000, 2000, 60_000, 60_000, 500_000)),
         nesting=rng.choice((0, 0, 1, 2)),
         mixed=rng.random() < 0.2,
         special=rng.random() < 0.15,

@@ -152,3 +152,10 @@ def test_a_reverse_rule_is_never_dropped_silently(jit):
     outer.defjvp(lambda x, t: (outer(*x), reverse_marked(t[0])))
     with pytest.raises(TypeError, match="applied to a tangent"):
         jit(grad(outer))(1.0)
+
+
+def test_a_rule_may_work_in_another_width():
+    f = ftrans.custom_jvp(lambda x: x * jnp.float32(2))
+    f.defjvp(lambda x, t: (x[0] * 2, t[0] * 3), symbolic_zeros=False)
+    value, slope = ftrans.value_and_grad(ftrans.jit(f))(1.0)
+    assert (value, value.dtype, slope) == (2, np.float32, 3)
