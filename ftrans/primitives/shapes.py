@@ -69,7 +69,7 @@ def unravel(offset: Any, shape: Sequence[int]) -> list[Any]:
     index, stride = [], math.prod(shape)
     for extent in shape:
         stride //= extent
-        index.append(offset // stride % extent)
+        index.append(offset // stride % extent if index else offset // stride)
     return index
 
 
@@ -211,7 +211,9 @@ class Concatenate(Primitive):
         cotangents, start = [], 0
         for piece in pieces:
             stop = start + piece.shape[axis]
-            cotangents.append(slice_axis(cotangent, axis, start, stop) if is_linear(piece) else None)
+            cotangents.append(
+                slice_axis(cotangent, axis, start, stop) if is_linear(piece) else None
+            )
             start = stop
         return cotangents
 

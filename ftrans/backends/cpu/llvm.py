@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,15 @@ _TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in promotion.KINDS} | {
     promotion.float32: "float",
     promotion.float64: "double",
     POINTER: "ptr",
+}
+
+
+_FOLDS = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "udiv": operator.floordiv,
+    "urem": operator.mod,
 }
 
 
@@ -76,23 +86,27 @@ class Module:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.names: dict[str, str] = {}
+        self.names: dict[str, str] = {}  # of each definition, with a gap for its name
         self.declarations: dict[str, None] = {}
 
     def add(self, function: Function, name: str = "") -> str:
         body = "\n".join(function.scopes[0].lines)
-        text = f"({', '.join(map(str, function.parameters))}) #0 {{\n{body}\n}}"
-        return self.names.setdefault(
-            f"{function.returns} @{{name}}{text}", name or f"f{len(self.names)}"
-        )
+        parameters = ", ".join(map(str, function.parameters))
+        self.declarations |= function.module.declarations
+        text = f"{function.returns} @{{name}}({parameters}) #0 {{\n{body}\n}}"
+        return self.names.setdefault(text, name or f"f{len(self.names)}")
 
-    def __str__(self) -> str:
-        functions = [
-            f"define {text.replace('{name}', name, 1)}" for text, name in self.names.items()
-        ]
+    def part(self, start: int) -> str:
+        """The functions from number `start` on, as a module that can be compiled by itself."""
+        texts = [text.replace("{name}", name, 1) for text, name in self.names.items()]
+        earlier = [f"declare {text[: text.index(' #0')]}" for text in texts[:start]]
         bits = 8 * self.target.vector_bytes
         attributes = f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" }}'
-        return "\n".join([*self.declarations, *functions, attributes, ""])
+        definitions = [f"define {text}" for text in texts[start:]]
+        return "\n".join([*self.declarations, *earlier, *definitions, attributes, ""])
+
+    def __str__(self) -> str:
+        return self.part(0)
 
 
 class Repeat:
@@ -140,11 +154,17 @@ class Function:
             f"call {result} @{name}({', '.join(map(str, arguments))})", dtype, width, scope
         )
 
-    def call(self, name: str, *arguments: Value) -> None:
-        self.line(f"call void @{name}({', '.join(map(str, arguments))})")
+    def call(self, callee: Value, *arguments: Value) -> None:
+        self.line(f"call void {callee.text}({', '.join(map(str, arguments))})")
 
     def integer(self, operation: str, x: Value, y: Value | int) -> Value:
-        return self.value(f"{operation} {x}, {y if isinstance(y, int) else y.text}", x.dtype)
+        """Arithmetic on counts, folded where it can be, since nothing else will."""
+        y = constant(y) if isinstance(y, int) else y
+        if x.is_constant and y.is_constant:
+            return constant(_FOLDS[operation](int(x.text), int(y.text)))
+        if y.text == ("0" if operation in ("add", "sub") else "1"):
+            return constant(0) if operation == "urem" else x
+        return self.value(f"{operation} {x}, {y.text}", x.dtype)
 
     def smaller(self, x: Value, y: Value) -> Value:
         return self.external("llvm.smin.i64", [x, y], promotion.int64)
@@ -160,35 +180,69 @@ class Function:
         )
 
     @contextmanager
-    def loop(self, count: Value | int, carried: Sequence[Value] = ()) -> Iterator[Repeat]:
-        """Repeat `count` times. Only a count that is a `Value` may be zero."""
+    def once_if(self, flag: Value, carried: Sequence[Value] = ()) -> Iterator[Repeat]:
+        """Run a body unless the integer `flag` is zero. Values pass through it as through a loop."""
+        label, outer = self.fresh("I"), self.scopes[-1]
+        repeat = Repeat(constant(0), list(carried))
+        self.scopes.append(Scope(len(self.scopes)))
+        yield repeat
+        lines = self.scopes.pop().lines
+        if flag.is_constant:
+            outer.lines += lines if int(flag.text) else []
+            repeat.carried = [
+                x._replace(scope=outer) for x in (repeat.carried if int(flag.text) else carried)
+            ]
+            return
+        outer.lines += [
+            f"br label %{label}.before\n{label}.before:\n%{label}.set = icmp ne {flag}, 0",
+            f"br i1 %{label}.set, label %{label}, label %{label}.after\n{label}:",
+            *lines,
+            f"br label %{label}.end\n{label}.end:\nbr label %{label}.after\n{label}.after:",
+        ]
+        repeat.carried = self._merged(label, carried, repeat.carried)
+
+    def _merged(self, label: str, before: Sequence[Value], after: Sequence[Value]) -> list[Value]:
+        return [
+            self.value(_phi(label, a, b), a.dtype, a.width)
+            for a, b in zip(before, after, strict=True)
+        ]
+
+    @contextmanager
+    def loop(
+        self, count: Value | int, carried: Sequence[Value] = (), at_least_once: bool = False
+    ) -> Iterator[Repeat]:
+        """Repeat `count` times."""
+        limit = constant(count) if isinstance(count, int) else count
+        if limit.text in ("0", "1"):
+            with self.once_if(limit, carried) as repeat:
+                yield repeat
+            return
         label, scope, outer = self.fresh("L"), Scope(len(self.scopes)), self.scopes[-1]
         inside = [x._replace(text=f"%{self.fresh()}", scope=scope) for x in carried]
         repeat = Repeat(Value(f"%{label}.i", promotion.int64, 1, scope), inside)
         self.scopes.append(scope)
         yield repeat
         self.scopes.pop()
-        limit = count if isinstance(count, int) else count.text
-        edges = [
-            f"[{a.text}, %{label}.before], [{b.text}, %{label}.end]"
-            for a, b in zip(carried, repeat.carried, strict=True)
-        ]
+        certain = at_least_once or limit.is_constant
+        guard = f"%{label}.any = icmp sgt {limit}, 0\nbr i1 %{label}.any, label %{label}, label %{label}.after"
         outer.lines += [
-            f"br label %{label}.before\n{label}.before:\n%{label}.any = icmp sgt i64 {limit}, 0",
-            f"br label %{label}"
-            if isinstance(count, int)
-            else f"br i1 %{label}.any, label %{label}, label %{label}.after",
+            f"br label %{label}.before\n{label}.before:",
+            f"br label %{label}" if certain else guard,
             f"{label}:\n%{label}.i = phi i64 [0, %{label}.before], [%{label}.next, %{label}.end]",
-            *(f"{x.text} = phi {x.type} {edge}" for x, edge in zip(inside, edges, strict=True)),
+            *(
+                f"{x.text} = {_phi(label, a, b)}"
+                for x, a, b in zip(inside, carried, repeat.carried, strict=True)
+            ),
             *scope.lines,
             f"br label %{label}.end\n{label}.end:\n%{label}.next = add nuw nsw i64 %{label}.i, 1",
-            f"%{label}.done = icmp eq i64 %{label}.next, {limit}",
+            f"%{label}.done = icmp eq i64 %{label}.next, {limit.text}",
             f"br i1 %{label}.done, label %{label}.after, label %{label}\n{label}.after:",
         ]
-        if isinstance(count, int):
+        if certain:
             repeat.carried = [x._replace(scope=outer) for x in repeat.carried]
         else:
-            repeat.carried = [
-                self.value(f"phi {x.type} {edge}", x.dtype, x.width)
-                for x, edge in zip(inside, edges, strict=True)
-            ]
+            repeat.carried = self._merged(label, carried, repeat.carried)
+
+
+def _phi(label: str, before: Value, after: Value) -> str:
+    return f"phi {before.type} [{before.text}, %{label}.before], [{after.text}, %{label}.end]"

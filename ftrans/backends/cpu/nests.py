@@ -52,7 +52,7 @@ class Short(NamedTuple):
     """An axis that sometimes has only `last` steps. `length` is how many it has now."""
 
     length: Value
-    last: int
+    last: int | None  # `None` if that differs from time to time
 
 
 class Vector(NamedTuple):
@@ -76,7 +76,11 @@ def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: boo
     offsets = [x.offset for x in (*nest.loads, *nest.statements)]
     best, lowest = None, float(nest.cost + 2)
     for axis in reversed(nest.axes):
-        if axis.extent == 1 or (write is Write.RUNNING and axis in nest.reduced):
+        if (
+            axis.extent == 1
+            or (axis in short and axis.extent % lanes and axis.extent > lanes)
+            or (write is Write.RUNNING and axis in nest.reduced)
+        ):
             continue
         strides = strides_within(offsets, axis, min(lanes, axis.extent))
         if write is Write.SCATTER and (strides[-1] != 1 or axis in nest.statements[0].guard.axes):  # type: ignore[union-attr]
@@ -253,15 +257,18 @@ class NestWriter(Evaluator):
             )
             return run(as_index(trips * step), spare, carried) if spare else carried
         length, last = self.short[axis]
+        if last is None and step > 1:
+            with self.function.loop(length, carried) as repeat:
+                repeat.carried = run(self.bind(repeat.counter, axis.extent), 1, repeat.carried)
+            return repeat.carried
         whole = self.function.integer("udiv", length, step)
-        with self.function.loop(whole, carried) as repeat:
+        with self.function.loop(whole, carried, step == 1 or (last or 0) >= step) as repeat:
             repeat.carried = run(self.bind(repeat.counter, trips) * step, step, repeat.carried)
-        if last % step:
-            is_last = self.function.smaller(
-                self.function.integer("urem", length, step), constant(1)
-            )
-            with self.function.loop(is_last, repeat.carried) as repeat:
-                first = self.bind(whole._replace(scope=repeat.counter.scope), trips) * step
+        if last and last % step:
+            with self.function.once_if(
+                self.function.integer("urem", length, step), repeat.carried
+            ) as repeat:
+                first = self.bind(whole._replace(scope=self.function.scopes[-1]), trips) * step
                 repeat.carried = run(first, last % step, repeat.carried)
         return repeat.carried
 

@@ -94,7 +94,9 @@ def emit_rows(module: Module, kernel: RowKernel, in_loop: bool) -> list[Launch]:
             )
         )
     first = writer.integer("mul", writer.task, per_task)
-    with writer.loop(Blocked(blocked.blocks, per_task).length(writer, writer.task)) as repeat:
+    with writer.loop(
+        Blocked(blocked.blocks, per_task).length(writer, writer.task), (), True
+    ) as repeat:
         number = writer.integer("add", first, repeat.counter)
         start = writer.axis("block", blocked.blocks, number).index * blocked.size
         row = writer.within("within", blocked.size, blocked.last, blocked.length(writer, number))

@@ -1,84 +1,117 @@
-"""The innermost code of a product: a tile of the result that stays in registers."""
+"""The innermost code of products. Strides are arguments, so all of a program's products share it."""
+
+from functools import cache
 
 from ftrans.backends.cpu.arithmetic import Arithmetic, shuffle, splat
-from ftrans.backends.cpu.llvm import POINTER, Function, Module, Value, type_name
+from ftrans.backends.cpu.llvm import POINTER, Function, Module, Value, constant, type_name
+from ftrans.backends.cpu.target import Target
 from ftrans.promotion import DType, int64
 
 TILE_ROWS = 6
 
 
-def tile_function(module: Module, dtype: DType, rows: int, vectors: int) -> str:
-    """Define `result (+)= left @ right` for `rows` rows of `vectors` vectors, and return its name.
+def _load(
+    function: Function, pointer: Value, dtype: DType, at: Value | int, width: int = 1
+) -> Value:
+    address = function.offset(pointer, dtype, at)
+    return function.value(f"load {type_name(dtype, width)}, {address}, align 1", dtype, width)
 
-    Row `i` of the left operand starts at `left + offsets[i]`, and is read as `segments` runs of
-    `length` elements. Strides are arguments, so that all of a program's products share this code.
+
+@cache
+def tile_function(target: Target, dtype: DType, rows: int, vectors: int) -> Function:
+    """`result (+)= left @ right` for a tile of `rows` by `vectors`, which stays in registers.
+
+    `table` holds two offsets for each row: into `left` and into `result`. Rows may repeat. A row
+    of `left` is read as `segments` runs of `length` elements.
     """
-    function = Function(
-        module, [POINTER, POINTER, *[int64] * 4, POINTER, int64, POINTER, int64, int64]
+    function = Function(Module(target), [POINTER] * 4 + [int64] * 6)
+    left, right, result, table, segments, segment_stride, length, stride, right_stride, adding = (
+        function.parameters
     )
-    (
-        left,
-        offsets,
-        segments,
-        segment_stride,
-        length,
-        stride,
-        right,
-        right_stride,
-        result,
-        result_stride,
-        adding,
-    ) = function.parameters
-    lanes = module.target.vector_bytes // dtype.itemsize
-
-    def load(pointer: Value, kind: DType, count: Value | int, width: int = 1) -> Value:
-        return function.value(
-            f"load {type_name(kind, width)}, {function.offset(pointer, kind, count)}, align 1",
-            kind,
-            width,
-        )
-
-    starts = [function.offset(left, dtype, load(offsets, int64, row)) for row in range(rows)]
+    lanes = target.vector_bytes // dtype.itemsize
+    starts = [
+        function.offset(left, dtype, _load(function, table, int64, 2 * row)) for row in range(rows)
+    ]
     zeros = [Value("zeroinitializer", dtype, lanes)] * (rows * vectors)
-    with function.loop(segments, [right, *zeros]) as segment:
+    with function.loop(segments, [right, *zeros], at_least_once=True) as segment:
         first = function.integer("mul", segment.counter, segment_stride)
-        with function.loop(length, [first, *segment.carried]) as step:
+        with function.loop(length, [first, *segment.carried], at_least_once=True) as step:
             at, panel, *totals = step.carried
             arithmetic = Arithmetic(function, lanes)
-            columns = [load(panel, dtype, vector * lanes, lanes) for vector in range(vectors)]
+            columns = [
+                _load(function, panel, dtype, vector * lanes, lanes) for vector in range(vectors)
+            ]
             step.carried = [
                 function.integer("add", at, stride),
                 function.offset(panel, dtype, right_stride),
             ]
             for row, start in enumerate(starts):
-                x = splat(function, load(start, dtype, at), lanes)
+                x = splat(function, _load(function, start, dtype, at), lanes)
                 step.carried += [
                     arithmetic.intrinsic("fmuladd", x, y, totals[row * vectors + i])
                     for i, y in enumerate(columns)
                 ]
         segment.carried = step.carried[1:]
     lines = [
-        function.offset(result, dtype, function.integer("mul", result_stride, row))
+        function.offset(result, dtype, _load(function, table, int64, 2 * row + 1))
         for row in range(rows)
     ]
     places = [
         function.offset(line, dtype, vector * lanes) for line in lines for vector in range(vectors)
     ]
-    with function.loop(adding, segment.carried[1:]) as earlier:
+    with function.once_if(adding, segment.carried[1:]) as earlier:
         arithmetic = Arithmetic(function, lanes)
+        pairs = zip(earlier.carried, places, strict=True)
         earlier.carried = [
-            arithmetic.binary("fadd", x, load(place, dtype, 0, lanes))
-            for x, place in zip(segment.carried[1:], places, strict=True)
+            arithmetic.binary("fadd", x, _load(function, place, dtype, 0, lanes))
+            for x, place in pairs
         ]
     for total, place in zip(earlier.carried, places, strict=True):
         function.line(f"store {total}, {place}, align 1")
     function.line("ret void")
-    return module.add(function)
+    return function
 
 
-def transposed(function: Function, vectors: list[Value]) -> list[Value]:
-    """Transpose a square of vectors in registers, by swapping ever smaller blocks."""
-    vectors, width = list(vectors), len(vectors)
+def square_side(target: Target, dtype: DType) -> int:
+    return min(target.vector_bytes // dtype.itemsize, 8)
+
+
+@cache
+def transposing_function(target: Target, dtype: DType) -> Function:
+    """Copy `square_side` contiguous columns into the rows of a panel, turning squares in registers.
+
+    Columns after number `last` repeat it. `length` is at least the side: the last square steps
+    back to stay inside, and copies some elements again.
+    """
+    function = Function(Module(target), [POINTER, POINTER, int64, int64, int64])
+    source, panel, stride, last, length = function.parameters
+    side, width = (
+        square_side(target, dtype),
+        target.vector_bytes * target.tile_vectors // dtype.itemsize,
+    )
+    starts = [
+        function.offset(
+            source, dtype, function.integer("mul", function.smaller(last, constant(i)), stride)
+        )
+        for i in range(side)
+    ]
+    squares = function.integer("udiv", function.integer("add", length, side - 1), side)
+    with function.loop(squares, at_least_once=True) as square:
+        at = function.smaller(
+            function.integer("mul", square.counter, side), function.integer("sub", length, side)
+        )
+        corner = function.offset(panel, dtype, function.integer("mul", at, width))
+        for row, vector in enumerate(
+            _transposed(function, [_load(function, x, dtype, at, side) for x in starts])
+        ):
+            function.line(f"store {vector}, {function.offset(corner, dtype, row * width)}, align 1")
+    function.line("ret void")
+    return function
+
+
+def _transposed(function: Function, vectors: list[Value]) -> list[Value]:
+    """Transpose a square by swapping ever smaller blocks."""
+    width = len(vectors)
     span = width // 2
     while span:
         low = [width + lane - span if lane & span else lane for lane in range(width)]

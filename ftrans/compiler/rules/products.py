@@ -8,11 +8,19 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ftrans.array import Array, literal
+from ftrans.array import Array, Shape, literal
 from ftrans.compiler.simplifier import current, made, materialize, rewrites
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import Labels, contract
-from ftrans.primitives.shapes import broadcast, permute, reduce_sum, replaced, reshape
+from ftrans.primitives.shapes import (
+    broadcast,
+    permute,
+    reduce_sum,
+    replaced,
+    reshape,
+    strided_slice,
+)
+from ftrans.primitives.windows import sliding_windows
 from ftrans.promotion import float32, float64
 
 # Below this many multiplications for each matrix, setting up tiles costs more than it saves.
@@ -48,6 +56,32 @@ def drop_broadcast_batch(x: Array, y: Array, *, labels: Labels, precision: Any) 
                     parts[side] = replaced(parts[side], axis)
                     return contract(operands[0], operands[1], parts, precision)
     return None
+
+
+@rewrites(strided_slice)
+def crop_convolution(x: Array, *, starts: Shape, shape: Shape, steps: Shape) -> Array | None:
+    """The gradient of a padded convolution is cropped at once, so its border is not computed."""
+    primitive, operands, params = made(x)
+    if primitive is not contract or 2 * math.prod(shape) <= x.size:
+        return None
+    if not any(made(_uncropped(y)).primitive is sliding_windows for y in operands):
+        return None
+    spans = dict(zip(params["labels"].result, zip(starts, shape, steps, strict=True), strict=True))
+    cropped = [
+        strided_slice(
+            y,
+            *zip(
+                *(spans.get(label, (0, n, 1)) for label, n in zip(own, y.shape, strict=True)),
+                strict=True,
+            ),
+        )
+        for y, own in zip(operands, params["labels"], strict=False)
+    ]
+    return contract.bind(*cropped, **params)
+
+
+def _uncropped(x: Array) -> Array:
+    return _uncropped(made(x).operands[0]) if made(x).primitive is strided_slice else x
 
 
 @rewrites(contract)
