@@ -98,7 +98,14 @@ def _check_kernel(kernel: Kernel, unwritten: dict[Buffer, int]) -> None:
     last = {each.buffer: nest for nest in kernel.nests for each in nest.statements}
     for nest in kernel.nests:
         for load in nest.loads:
-            if load.buffer in later or unwritten.get(load.buffer):
+            # Straight-line code may read a piece that another kernel has written.
+            stores = [each.offset for each in nest.statements if each.buffer is load.buffer]
+            elsewhere = (
+                nest.size == 1 and stores and not any(x.terms for x in (load.offset, *stores))
+            )
+            if (
+                load.buffer in later and not (elsewhere and load.offset not in stores)
+            ) or unwritten.get(load.buffer):
                 raise InvalidProgramError(
                     f"{_name(kernel)} loads {load.buffer} before it is whole."
                 )

@@ -266,7 +266,7 @@ maximum = _extremum("max", np.maximum)
 minimum = _extremum("min", np.minimum)
 floor = Elementwise("floor", np.floor, "f")
 ceil = Elementwise("ceil", np.ceil, "f")
-round_even = Elementwise("round_even", np.rint, "f")
+round_even: Elementwise = Elementwise("round_even", np.rint, "f")
 
 # The operators, unlike the ufuncs, also compare random keys.
 eq = _comparison("eq", operator.eq, EVERYTHING)

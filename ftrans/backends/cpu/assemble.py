@@ -1,7 +1,8 @@
 """A Schedule as LLVM text for its kernels, and the table of steps that the driver walks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ftrans.backends.cpu.driver import Operation
 from ftrans.backends.cpu.kernels import Launch
@@ -27,6 +28,8 @@ from ftrans.compiler.schedule import (
 )
 
 _CYCLES_PER_STEP = 20
+# LLVM needs about 30 ms for this much text, of which 3 ms are the same for any module.
+_CHARACTERS_PER_PART = 20_000
 
 
 @dataclass
@@ -54,7 +57,10 @@ class Assembly:
 
 
 class _Assembler:
-    def __init__(self, schedule: Schedule, target: Target) -> None:
+    def __init__(
+        self, schedule: Schedule, target: Target, submit: Callable[[str], None] | None
+    ) -> None:
+        self.submit, self.submitted = submit, 0
         self.schedule, self.module = schedule, Module(target)
         self.assembly = Assembly(arena_bytes=schedule.arena_bytes)
 
@@ -77,6 +83,15 @@ class _Assembler:
         self.assembly.arguments += places
         return instruction
 
+    def hand_over(self, fewest_characters: int) -> None:
+        """Submit the functions written since the last time, if there is enough of them."""
+        if (
+            self.submit
+            and sum(map(len, islice(self.module.names, self.submitted, None))) >= fewest_characters
+        ):
+            self.submit(self.module.part(self.submitted))
+            self.submitted = len(self.module.names)
+
     def places(self, *buffers: Buffer) -> list[Place]:
         return [self.schedule.places[buffer] for buffer in buffers]
 
@@ -96,6 +111,7 @@ class _Assembler:
             )
             assembly.scratch_bytes = max(assembly.scratch_bytes, scratch_bytes)
         assembly.arena_bytes = max(assembly.arena_bytes, end)
+        self.hand_over(_CHARACTERS_PER_PART)
 
     def step(self, step: Step, in_loop: bool) -> None:
         if isinstance(step, RowKernel):
@@ -142,8 +158,11 @@ class _Assembler:
                 jump.x = self.here
 
 
-def assemble(schedule: Schedule, target: Target) -> Assembly:
-    assembler, count = _Assembler(schedule, target), len(schedule.inputs)
+def assemble(
+    schedule: Schedule, target: Target, submit: Callable[[str], None] | None = None
+) -> Assembly:
+    """`submit` is given the text in parts, each a module of its own, as they become ready."""
+    assembler, count = _Assembler(schedule, target, submit), len(schedule.inputs)
     assembly, spoilt = assembler.assembly, set[int]()
     for step in schedule.body.steps:
         writers = (
@@ -159,6 +178,7 @@ def assemble(schedule: Schedule, target: Target) -> Assembly:
             assembly.first_donated_write = assembler.here
         assembler.step(step, False)
     assembler.add(Operation.END)
+    assembler.hand_over(1)
     slots = [slot for slot, _ in assembler.places(*schedule.body.outputs)]
     assembly.sources = [(slot if slot < count else -1, slot in spoilt) for slot in slots]
     assembly.source = str(assembler.module)

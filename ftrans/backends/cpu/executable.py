@@ -1,18 +1,22 @@
 """A compiled program: its code, its tables, and the builtin that runs them."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ftrans.array import SCALAR_TYPES, Array, ArrayType, Concrete, HostArray, Literal
+from ftrans.backends import disk_cache, program_cache
 from ftrans.backends.cpu import buffers
 from ftrans.backends.cpu.assemble import Assembly, assemble
 from ftrans.backends.cpu.driver import Operation, Plan
 from ftrans.backends.cpu.entry import define_entry, numpy_function
-from ftrans.backends.cpu.linker import Library, cached_object_code, expose_python_api
+from ftrans.backends.cpu.linker import LLVM_VERSION, CodeGenerator, Library, expose_python_api
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.target import Target, host_target
 from ftrans.backends.cpu.threads import POOL_ADDRESS
@@ -37,12 +41,35 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @cache
+def _runtime_key() -> str:
+    return repr((program_cache.code_version(), LLVM_VERSION, host_target()[:3]))
+
+
+_runtime_code: list[bytes] = []  # the routines that all programs share, once they are at hand
+
+
+@contextmanager
+def _with_runtime_code() -> Iterator[CodeGenerator]:
+    """A code generator. If the run-time routines are still to be compiled, it starts on them."""
+    if not _runtime_code and (code := disk_cache.read("runtime", _runtime_key())):
+        _runtime_code.append(code)
+    with CodeGenerator(host_target()) as generator:
+        if missing := not _runtime_code:
+            module = Module(generator.target)
+            define_entry(module)
+            generator.submit(str(module), level=1)
+        yield generator
+    if missing:
+        _runtime_code.append(generator.objects.pop(0))
+        disk_cache.write("runtime", _runtime_key(), _runtime_code[0])
+
+
+@cache
 def _builtin_maker() -> Callable[[tuple[Any, ...]], Any]:
-    """Load the run-time routines, which all programs share."""
-    module = Module(host_target())
-    define_entry(module)
-    expose_python_api(str(module))
-    library = Library(cached_object_code(str(module), module.target, level=1), module.target)
+    with _with_runtime_code():
+        pass
+    expose_python_api(_runtime_code[0])
+    library = Library(_runtime_code[:1], host_target())
     definition = _MethodDefinition(b"attempt", library.address("attempt"), 0x8, None)  # METH_O
     # Workers run this code until the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, definition)))
@@ -88,7 +115,7 @@ class CpuExecutable:
     def __init__(
         self,
         assembly: Assembly,
-        code: bytes,
+        code: Sequence[bytes],
         inputs: Sequence[ArrayType],
         outputs: Sequence[ArrayType],
         donated: Sequence[bool],
@@ -201,14 +228,33 @@ def schedule_for(program: Program, donated: tuple[bool, ...], target: Target) ->
     return schedule
 
 
+def _generate(make: Callable[[], Schedule]) -> tuple[Assembly, list[bytes]]:
+    with _with_runtime_code() as generator:
+        assembly = assemble(make(), generator.target, generator.submit)
+    return replace(assembly, source=""), generator.objects
+
+
 def compile_schedule(
     schedule: Schedule, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType]
 ) -> CpuExecutable:
-    assembly = assemble(schedule, host_target())
-    code = cached_object_code(assembly.source, host_target())
-    return CpuExecutable(assembly, code, inputs, outputs, schedule.donated)
+    return CpuExecutable(*_generate(lambda: schedule), inputs, outputs, schedule.donated)
 
 
 def compile_program(program: Program, donated: tuple[bool, ...]) -> CpuExecutable:
-    schedule = schedule_for(program, donated, host_target())
-    return compile_schedule(schedule, program.input_types, program.output_types)
+    target = host_target()
+    generate = partial(_generate, partial(schedule_for, program, donated, target))
+    with _no_collections():
+        found = program_cache.remembered("cpu", program, (LLVM_VERSION, target, donated), generate)
+    return CpuExecutable(*found, program.input_types, program.output_types, donated)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """The compiler makes many small objects, and looking for cycles among them slows it by a sixth."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

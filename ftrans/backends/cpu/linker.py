@@ -1,17 +1,24 @@
-"""From LLVM text to code in this process."""
+"""From LLVM text to code in this process.
+
+Only code generation runs: the text is already vectorised, and LLVM's optimiser is slow.
+"""
 
 import ctypes
 import os
 import re
 import threading
+from collections.abc import Sequence
 from functools import cache
+from typing import Any, Self
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
-from ftrans.backends import disk_cache
 from ftrans.backends.cpu.target import Target
 
-# LLVM's state is shared, and a fork must not catch another thread in the middle of using it.
+LLVM_VERSION = llvm.llvm_version_info
+
+# A fork must not catch another thread in the middle of using LLVM.
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -19,38 +26,101 @@ os.register_at_fork(
 
 
 @cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def _initialize(triple: str) -> None:
+    native = triple == llvm.get_process_triple()
+    (llvm.initialize_native_target if native else llvm.initialize_all_targets)()
+    (llvm.initialize_native_asmprinter if native else llvm.initialize_all_asmprinters)()
 
 
 def _machine(target: Target, level: int) -> llvm.TargetMachine:
-    _initialize()
+    _initialize(target.triple)
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.processor, target.features, level, "pic", "small", jit=False
     )
 
 
-def object_code(source: str, target: Target, level: int = 2) -> bytes:
-    """Only code generation runs: the text is already vectorised, and LLVM's optimiser is slow."""
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple = target.triple
+def _emit_beside_others(machine: llvm.TargetMachine, module: llvm.ModuleRef) -> bytes:
+    """llvmlite takes one lock around every call, but LLVM needs none for a module with a context
+    and a machine of its own. Where llvmlite's layout is another, this takes turns instead."""
+    emit = getattr(ffi.lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    if emit is None:
+        return machine.emit_object(module)
+    with ffi.OutputString() as message:
+        memory = emit(machine, module, 1, message)
+        if not memory:
+            raise RuntimeError(str(message))
+    try:
+        return ctypes.string_at(
+            ffi.lib.LLVMPY_GetBufferStart(memory), ffi.lib.LLVMPY_GetBufferSize(memory)
+        )
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(memory)
+
+
+class CodeGenerator:
+    """Turns modules into object code on other threads, while Python writes the next ones.
+
+    When its `with` block ends, `objects` has the code of each module that was submitted.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.objects: list[Any] = []
+        self.threads: list[threading.Thread] = []
+        self.room = threading.Semaphore(target.threads + 1)
+
+    def submit(self, source: str, level: int = 2) -> None:
+        module = llvm.parse_assembly(source, llvm.create_context())
+        module.triple = self.target.triple
         module.verify()
-        return _machine(target, level).emit_object(module)
+        machine, number = _machine(self.target, level), len(self.objects)
+        self.objects.append(None)
+
+        def generate() -> None:
+            try:
+                self.objects[number] = _emit_beside_others(machine, module)
+            except RuntimeError as error:
+                self.objects[number] = error
+            finally:
+                self.room.release()
+
+        self.room.acquire()
+        thread = threading.Thread(target=generate, name="ftrans code generation")
+        try:
+            thread.start()
+            self.threads.append(thread)
+        except RuntimeError:  # no more threads, as when the interpreter is shutting down
+            generate()
+
+    def __enter__(self) -> Self:
+        _lock.acquire()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            for thread in self.threads:
+                thread.join()
+        finally:
+            _lock.release()
+        for result in self.objects:
+            if isinstance(result, Exception):
+                raise result
 
 
-def cached_object_code(source: str, target: Target, level: int = 2) -> bytes:
-    key = repr((llvm.llvm_version_info, target[:3], level, source))
-    return disk_cache.remembered("cpu", key, lambda: object_code(source, target, level))
+def object_code(source: str, target: Target) -> bytes:
+    with CodeGenerator(target) as generator:
+        generator.submit(source)
+    return generator.objects[0]
 
 
 class Library:
     """Loaded code, which is freed when this object is."""
 
-    def __init__(self, code: bytes, target: Target) -> None:
+    def __init__(self, objects: Sequence[bytes], target: Target) -> None:
         with _lock:
             self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target, 0))
-            self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            for code in objects:
+                self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self.engine.finalize_object()
 
     def address(self, name: str) -> int:
@@ -58,7 +128,7 @@ class Library:
             return self.engine.get_function_address(name)
 
 
-def expose_python_api(source: str) -> None:
-    """Let code call the Python functions that it declares, however the interpreter is linked."""
-    for name in re.findall(r"declare i64 @(Py\w+)", source):
+def expose_python_api(code: bytes) -> None:
+    """Let code call the Python functions that it names, however the interpreter is linked."""
+    for name in map(bytes.decode, re.findall(rb"Py[A-Za-z]*_[A-Za-z]+", code)):
         llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)

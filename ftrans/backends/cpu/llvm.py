@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import operator
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,11 +100,19 @@ class Module:
 
     def part(self, start: int) -> str:
         """The functions from number `start` on, as a module that can be compiled by itself."""
-        texts = [text.replace("{name}", name, 1) for text, name in self.names.items()]
-        earlier = [f"declare {text[: text.index(' #0')]}" for text in texts[:start]]
+        texts = [
+            text.replace("{name}", name, 1)
+            for text, name in islice(self.names.items(), start, None)
+        ]
+        called = set(re.findall(r"@(f\d+)", "".join(texts))) if start else ()
+        earlier = [
+            f"declare {text[: text.index(' #0')]}".replace("{name}", name)
+            for text, name in islice(self.names.items(), start)
+            if name in called
+        ]
         bits = 8 * self.target.vector_bytes
         attributes = f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" }}'
-        definitions = [f"define {text}" for text in texts[start:]]
+        definitions = [f"define {text}" for text in texts]
         return "\n".join([*self.declarations, *earlier, *definitions, attributes, ""])
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ _DEEPEST = 320  # terms in one part of the sum, so that a tile's rows stay in th
 _PACKED_BYTES = 192 * 1024  # of the right operand's block, which stays in the L2 cache
 _MOST_ROWS = 384
 _FAR_BYTES = 256  # beyond this stride, reading in place is slower than packing
-_SHARING_CYCLES = 4000
+_SHARING_CYCLES = 20_000  # waking the pool, and moving operands between caches
 
 
 class ProductPlan(NamedTuple):
