@@ -2,11 +2,11 @@
 
 import hashlib
 import io
+import os
 import pickle
 import sys
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,14 +17,30 @@ from ftrans.ir import Program, Var
 from ftrans.source import PACKAGE_FOLDER
 
 Result = TypeVar("Result")
+# What these folders do is all in the program, which is part of the key.
+_ONLY_MAKE_PROGRAMS = {
+    "__pycache__",
+    "lax",
+    "nn",
+    "numpy",
+    "optim",
+    "random",
+    "scipy",
+    "testing",
+    "transforms",
+}
 
 
 @cache
 def code_version() -> str:
     """A hash of ftrans's own code, and of the Python and NumPy that it runs on."""
     digest = hashlib.sha256(f"{sys.version}{np.__version__}".encode())
-    for path in sorted(Path(PACKAGE_FOLDER).rglob("*.py")):
-        digest.update(path.read_bytes())
+    for folder, children, names in os.walk(PACKAGE_FOLDER):
+        children[:] = sorted(set(children) - _ONLY_MAKE_PROGRAMS)
+        for name in sorted(names):
+            if name.endswith(".py"):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(file.read())
     return digest.hexdigest()
 
 

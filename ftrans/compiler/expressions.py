@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -18,6 +20,7 @@ from ftrans import promotion
 from ftrans.promotion import DType
 
 _interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+_recent: deque[Any] = deque(maxlen=4096)  # most nodes are wanted again soon after their last use
 _serials = itertools.count()
 _NO_AXES: frozenset[Axis] = frozenset()
 
@@ -53,6 +56,7 @@ class Node:
             for child in node.children:
                 node.axes = node.axes | child.axes if node.axes else child.axes
             node = _interned.setdefault(key, node)
+            _recent.append(node)
         return node
 
     def define(self, *fields: Any) -> None:
@@ -69,7 +73,7 @@ class Term(Node):
     low: int
     high: int
 
-    @property
+    @cached_property
     def index(self) -> Index:
         return as_index(self.low) if self.low == self.high else Index(((self, 1),), 0)
 

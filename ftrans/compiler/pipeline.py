@@ -3,8 +3,8 @@
 from ftrans.compiler.lower import lower
 from ftrans.compiler.memory import plan_memory
 from ftrans.compiler.schedule import Schedule
-from ftrans.compiler.simplify import simplify
 from ftrans.compiler.simplifier import Hints
+from ftrans.compiler.simplify import simplify
 from ftrans.compiler.verify import verify
 from ftrans.ir import Program
 

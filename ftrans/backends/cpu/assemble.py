@@ -1,10 +1,9 @@
 """A Schedule as LLVM text for its kernels, and the table of steps that the driver walks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 
-from ftrans.backends.cpu.driver import Operation
+from ftrans.backends.cpu.driver import Assembly, Call, Instruction, Operation
 from ftrans.backends.cpu.kernels import Launch
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.products import emit_product
@@ -32,30 +31,6 @@ _CYCLES_PER_STEP = 20
 _CHARACTERS_PER_PART = 20_000
 
 
-@dataclass
-class Instruction:
-    """A row of the driver's table. In a kernel's, `x` is the name of its function."""
-
-    operation: Operation
-    first_argument: int
-    x: int | str
-    y: int
-    cycles: int
-
-
-@dataclass
-class Assembly:
-    source: str = ""
-    instructions: list[Instruction] = field(default_factory=list)
-    arguments: list[Place] = field(default_factory=list)
-    library_calls: dict[int, LibraryCall] = field(default_factory=dict)
-    arena_bytes: int = 0
-    scratch_bytes: int = 0
-    first_donated_write: int | None = None  # from this instruction on, donated inputs are spoilt
-    # For each result: the input whose place it takes or -1, and whether the program writes to it.
-    sources: list[tuple[int, bool]] = field(default_factory=list)
-
-
 class _Assembler:
     def __init__(
         self, schedule: Schedule, target: Target, submit: Callable[[str], None] | None
@@ -80,7 +55,7 @@ class _Assembler:
             operation, len(self.assembly.arguments), x, y, cycles + _CYCLES_PER_STEP
         )
         self.assembly.instructions.append(instruction)
-        self.assembly.arguments += places
+        self.assembly.arguments += [(slot, offset) for slot, offset in places]
         return instruction
 
     def hand_over(self, fewest_characters: int) -> None:
@@ -130,7 +105,10 @@ class _Assembler:
             skip = step.primitive.has_effects and self.add(
                 Operation.JUMP_UNLESS, self.places(step.reads[0])
             )
-            self.assembly.library_calls[self.here] = step
+            types = [[type for _, type in side] for side in (step.operands, step.results)]
+            self.assembly.library_calls[self.here] = Call(
+                step.primitive, step.params, types[0], types[1], step.source
+            )
             self.add(Operation.LIBRARY, self.places(*step.reads, *step.writes), cycles=10_000)
             if skip:
                 skip.x = self.here

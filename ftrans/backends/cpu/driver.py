@@ -4,11 +4,16 @@ A table costs nothing to compile, however long the program. The GIL is taken bac
 library call, and now and then to look for Ctrl-C.
 """
 
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any, NamedTuple
 
+from ftrans.array import ArrayType
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.routines import WORD, Routine, Word
 from ftrans.backends.cpu.threads import define_share
+from ftrans.source import Source
+from ftrans.trace import Primitive
 
 
 class Operation(IntEnum):
@@ -24,6 +29,40 @@ class Operation(IntEnum):
 
 
 STEP_WORDS = 5
+
+
+class Call(NamedTuple):
+    """A library call, as the run time needs it."""
+
+    primitive: Primitive
+    params: dict[str, Any]
+    operands: list[ArrayType]
+    results: list[ArrayType]
+    source: Source | None
+
+
+@dataclass
+class Instruction:
+    """A row of the driver's table. In a kernel's, `x` is the name of its function."""
+
+    operation: Operation
+    first_argument: int
+    x: int | str
+    y: int
+    cycles: int
+
+
+@dataclass
+class Assembly:
+    source: str = ""
+    instructions: list[Instruction] = field(default_factory=list)
+    arguments: list[tuple[int, int]] = field(default_factory=list)  # slot and offset
+    library_calls: dict[int, Call] = field(default_factory=dict)
+    arena_bytes: int = 0
+    scratch_bytes: int = 0
+    first_donated_write: int | None = None  # from this instruction on, donated inputs are spoilt
+    # For each result: the input whose place it takes or -1, and whether the program writes to it.
+    sources: list[tuple[int, bool]] = field(default_factory=list)
 
 
 class Plan(IntEnum):

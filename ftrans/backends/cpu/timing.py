@@ -11,8 +11,9 @@ import numpy as np
 from ftrans import promotion
 from ftrans.backends.cpu.assemble import assemble
 from ftrans.backends.cpu.driver import Operation
-from ftrans.backends.cpu.executable import CpuExecutable, schedule_for
-from ftrans.backends.cpu.linker import Library, cached_object_code
+from ftrans.backends.cpu.executable import CpuExecutable
+from ftrans.backends.cpu.generate import schedule_for
+from ftrans.backends.cpu.linker import Library, object_code
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.routines import WORD, Routine
 from ftrans.backends.cpu.target import host_target
@@ -49,7 +50,7 @@ def _clock() -> Library:
         log[count * 2 + _EVENTS], log[count * 2 + _EVENTS + 1] = number, now
         log[_EVENT_COUNT] = count + 1
     routine.define("tick")
-    return Library(cached_object_code(str(module), module.target, level=1), module.target)
+    return Library([object_code(str(module), module.target)], module.target)
 
 
 def _with_markers(block: Block, markers: dict[Step | None, Step]) -> Block:
@@ -83,7 +84,7 @@ def timed(
             each.operation, each.x, each.y = Operation.KERNEL, _clock().address("tick"), 1
             each.first_argument = len(assembly.arguments)
             assembly.arguments += [Place(ARENA, 0), Place(ARENA, log.ctypes.data), number]
-    code = cached_object_code(assembly.source, host_target())
+    code = [object_code(assembly.source, host_target())]
     executable = CpuExecutable(
         assembly, code, program.input_types, program.output_types, schedule.donated
     )

@@ -1,0 +1,49 @@
+"""From a Program, through the compiler, to object code and the driver's tables."""
+
+import gc
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ftrans.array import ArrayType
+from ftrans.backends.cpu.assemble import assemble
+from ftrans.backends.cpu.driver import Assembly
+from ftrans.backends.cpu.executable import CpuExecutable
+from ftrans.backends.cpu.runtime import with_runtime_code
+from ftrans.backends.cpu.target import Target, host_target
+from ftrans.compiler.pipeline import make_schedule
+from ftrans.compiler.schedule import Schedule
+from ftrans.compiler.simplifier import Hints
+from ftrans.ir import Program
+
+_LARGEST_SIZE = 2**62
+
+
+def schedule_for(program: Program, donated: tuple[bool, ...], target: Target) -> Schedule:
+    hints = Hints(panel_bytes=target.vector_bytes * target.tile_vectors, split_long_sums=True)
+    schedule = make_schedule(program, donated, hints)
+    if schedule.peak_bytes > _LARGEST_SIZE:
+        raise MemoryError(f"Unable to allocate {schedule.peak_bytes} bytes for a compiled call.")
+    return schedule
+
+
+def _generate(make: Callable[[], Schedule]) -> tuple[Assembly, list[bytes]]:
+    with with_runtime_code() as generator:
+        assembly = assemble(make(), generator.target, generator.submit)
+    return replace(assembly, source=""), generator.objects
+
+
+def compile_schedule(
+    schedule: Schedule, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType]
+) -> CpuExecutable:
+    return CpuExecutable(*_generate(lambda: schedule), inputs, outputs, schedule.donated)
+
+
+def generate(program: Program, donated: tuple[bool, ...]) -> tuple[Assembly, list[bytes]]:
+    # The compiler makes many small objects, and looking for cycles among them would slow it.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _generate(lambda: schedule_for(program, donated, host_target()))
+    finally:
+        if collecting:
+            gc.enable()
