@@ -221,9 +221,14 @@ def _comparison(name: str, ufunc: Any, kinds: str) -> Elementwise:
 
 
 def _extremum(name: str, ufunc: Any) -> Elementwise:
+    def evaluate(x: HostArray, y: HostArray) -> HostArray:
+        if x.itemsize == 2:  # NumPy's loop for halves picks the other of two equal zeros
+            return ufunc(x, y, dtype=np.float32).astype(x.dtype)
+        return ufunc(x, y)
+
     return Elementwise(
         name,
-        ufunc,
+        evaluate,
         "biuf",
         _extremum_partial,
         lambda t, out, x, y: _extremum_partial(t, out, y, x),

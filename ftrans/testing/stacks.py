@@ -22,8 +22,8 @@ from ftrans.transforms.vmap import vmap
 
 
 def _pattern(x: Array) -> Array:
-    """Fixed, unequal weights of the type of `x`."""
-    return jnp.cos(jnp.arange(x.size, dtype=jnp.float32)).reshape(x.shape).astype(x.dtype)
+    """Fixed, unequal weights of the type of `x`, which are exact in every dtype."""
+    return ((jnp.arange(x.size) * 7 % 11 - 5.5) / 8).reshape(x.shape).astype(x.dtype)
 
 
 def _summary(arrays: Sequence[Array]) -> Array:
