@@ -55,7 +55,8 @@ def test_a_linear_solve_has_the_derivatives_of_its_equation(dtype):
 
 
 def test_a_linear_solve_keeps_the_laws():
-    assert check_transforms(solve, (dominant(normal(3, 3)), normal(3)))
+    with ftrans.disable_jit():
+        assert check_transforms(solve, (dominant(normal(3, 3)), normal(3)))
 
 
 def test_an_iterative_symmetric_solve_with_aux_under_vmap_and_jit():

@@ -8,8 +8,8 @@ import scipy.linalg
 
 import ftrans
 from ftrans.testing import check_grads
-from tests.support.matrices import adjoint, definite, dominant, spread
-from tests.support.table import Row, table_tests
+from tests.support.matrices import adjoint, definite, dominant, normal, spread
+from tests.support.table import Row, assert_agree, table_tests
 
 SQUARE = [[(4, 4)], [(2, 1, 3, 3)], [(1, 1)]]
 EMPTY = [*SQUARE, [(0, 0)], [(0, 2, 2)]]
@@ -191,10 +191,43 @@ ROWS = [
     sci("circulant", lambda xp, c: xp.circulant(c), [[(4,)], [(2, 3)]]),
 ]
 
-TestTable = table_tests(ROWS)
+# These only call functions of other rows, so they are spared the two slowest tests.
+WRAPPERS = (
+    *("cond", "cross", "diagonal", "matrix_", "multi_dot", "outer", "tensor", "trace", "vector_"),
+    *("fft2", "ifft2", "irfft2", "rfft2", "hfft", "ihfft", "cho_factor", "expm_frechet", "polar"),
+    *("det (", "eigh (", "inv (", "qr (", "solve (", "svd (", "eigh g", "eigh_", "lu_solve 1"),
+    *("circulant", "hankel", "norm m", "qr r", "solve pos"),
+)
+CORE = [row for row in ROWS if not row.name.startswith(WRAPPERS)]
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if row.derivatives], ids=lambda row: row.name)
+class TestTable(table_tests(ROWS)):
+    @pytest.mark.parametrize("row", CORE, ids=lambda row: row.name)
+    def test_compiled_agrees_with_eager(self, row):
+        """Values and pullbacks of a mapped call, in one dtype: compiling is what takes the time."""
+
+        def mapped(*stacks):
+            function = ftrans.vmap(row.function())
+            if not row.derivatives:
+                return function(*stacks)
+            results, pull_back = ftrans.vjp(function, *stacks)
+            return results, pull_back(ftrans.tree.map(cotangent_like, results))
+
+        is_complex = row.module == "numpy.fft" and "c" in row.kinds
+        operands = row.operands(np.dtype("complex64" if is_complex else "float32"), row.shapes[0])
+        stacks = [np.stack([x, 0.9 * x]) for x in operands]
+        with ftrans.disable_jit():
+            expected = mapped(*stacks)
+        assert_agree(ftrans.jit(mapped)(*stacks), expected, slack=8 * row.slack, same_dtype=True)
+
+
+def cotangent_like(x):
+    if x.dtype.kind not in "fc":
+        return np.zeros(x.shape, ftrans.dtypes.float0)
+    return normal(*x.shape, dtype=x.dtype)
+
+
+@pytest.mark.parametrize("row", [row for row in CORE if row.derivatives], ids=lambda row: row.name)
 def test_derivatives_match_differences_to_second_order(row):
     for dtype in row.dtypes():
         if dtype in (np.float64, np.complex128):

@@ -4,6 +4,7 @@ import numpy as np
 
 from ftrans.array import as_array
 from ftrans.compiler.decompose import decompose
+from ftrans.control.scan import scan
 from ftrans.trace import Interpreter, context
 
 
@@ -15,6 +16,8 @@ class Decomposer(Interpreter):
         self.left = []
 
     def apply(self, primitive, operands, params):
+        if primitive is scan:
+            return scan.interpret(*operands, **params)
         result = decompose(primitive, operands, params)
         if result is None:
             result = self.in_parent(context.evaluator.apply, primitive, operands, params)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import ftrans
 from ftrans import promotion
 from ftrans.compiler.decompose.half_precision import computes
 from ftrans.primitives import elementary as el
@@ -99,6 +100,13 @@ def test_arithmetic_agrees(primitive, dtype):
     if primitive is el.power:
         found, expected = found + 0.0, expected + 0.0  # a power's zeros have no agreed sign
     assert_parts_close(found, expected, pairs, ulps=16 if primitive is el.power else 2)
+
+
+def test_the_functions_survive_the_compiler():
+    z = grid([0.0, -0.0, 0.25, -1.0, 2.0, np.inf, -np.inf, np.nan], promotion.complex64)
+    results = ftrans.jit(lambda z: [primitive(z) for primitive in UNARY])(z)
+    for primitive, found in zip(UNARY, results, strict=True):
+        assert_parts_close(np.asarray(found), run(primitive, z)[1], z[None], ulps=8)
 
 
 def test_whole_powers_and_lengths_are_exact():

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+import ftrans
 from ftrans.compiler.decompose.small_matrices import LARGEST_SIZE
 from ftrans.primitives import linalg_solve as solving
 from tests.support.decomposition import both_ways
 
-SHAPES = [(1, 1), (2, 2), (3, 5, 5), (2, 1, 4, 4), (LARGEST_SIZE, LARGEST_SIZE)]
+SHAPES = [(1, 1), (2, 2), (3, 5, 5), (2, 1, 4, 4), (12, 12)]
 
 
 def check(function, *arguments):
@@ -72,6 +73,11 @@ def test_singular_matrices_give_the_same_infinities(a):
     check(solving.lu, a)
     check(solving.solve, a, np.ones((2, 1)))
     check(solving.solve, a, np.eye(2))
+
+
+def test_the_largest_size_compiles_and_agrees():
+    a, b = normal(2, LARGEST_SIZE, LARGEST_SIZE), normal(2, LARGEST_SIZE, 3)
+    np.testing.assert_allclose(ftrans.jit(solving.solve)(a, b), np.linalg.solve(a, b), atol=1e-9)
 
 
 @pytest.mark.parametrize("a", [np.eye(LARGEST_SIZE + 1), np.eye(2, dtype=complex), np.eye(0)])
