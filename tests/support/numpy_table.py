@@ -113,7 +113,7 @@ F  | np.cov(v, w, fweights=counts), np.cov(v, fweights=counts, aweights=rising +
 F  | np.corrcoef(m), np.corrcoef(v, w), np.corrcoef(v)
 E  | np.bincount(labels), np.bincount(counts, rising), np.bincount(i[:0], minlength=2)
    | np.bincount(labels, length=4) <=> np.bincount(labels)[:4]
-FRN| np.histogram(long, 4), np.histogram(m, 3, (-1, 2), weights=m), np.histogram(s)
+FRN| np.histogram(long, 4), np.histogram(m, 3, (-1, 2), weights=m), np.histogram(s, 3)
 FRN| np.histogram(long, rising, density=True), np.histogram_bin_edges(v, 3)
 FRNJ| np.histogram(empty, 2), np.median(hollow, 1), np.trapezoid(empty)
 FRN| np.histogram2d(v, w, (2, 3)), np.histogram2d(v, w, rising), np.histogramdd(n, 2, density=True)
