@@ -21,6 +21,17 @@ from ftrans.primitives.elementwise import (
 )
 
 
+def _log1p(z: HostArray) -> HostArray:
+    if z.dtype.kind != "c":
+        return np.log1p(z)
+    # NumPy adds 1 to a complex number first, which loses the real part of a small one.
+    x, y, result = z.real, z.imag, np.array(np.log(z + 1))
+    small = np.maximum(abs(x), abs(y)) < 0.5
+    result.real = np.where(small, np.log1p(x * (x + 2) + y * y) / 2, result.real)
+    result.imag = np.arctan2(y, x + 1)
+    return result
+
+
 def _logistic(x: HostArray) -> HostArray:
     one = x.dtype.type(1)
     if x.dtype.kind == "c":
@@ -74,7 +85,7 @@ rsqrt = Elementwise(
 exp = Elementwise("exp", np.exp, "fc", lambda t, out, x: mul(t, out), cost=16)
 expm1 = Elementwise("expm1", np.expm1, "fc", lambda t, out, x: mul(t, exp(x)), cost=20)
 log = Elementwise("log", np.log, "fc", lambda t, out, x: div(t, x), cost=25)
-log1p = Elementwise("log1p", np.log1p, "fc", lambda t, out, x: div(t, add(x, 1)), cost=30)
+log1p = Elementwise("log1p", _log1p, "fc", lambda t, out, x: div(t, add(x, 1)), cost=30)
 tanh = Elementwise(
     "tanh", np.tanh, "fc", lambda t, out, x: mul(t, mul(add(1, out), sub(1, out))), cost=20
 )

@@ -8,6 +8,7 @@ import scipy.special
 
 import ftrans
 from ftrans import promotion
+from ftrans.array import as_array
 from ftrans.compiler.decompose.half_precision import computes
 from ftrans.primitives import elementary as el
 from ftrans.primitives import elementwise as ew
@@ -84,6 +85,7 @@ def test_functions_are_accurate_at_every_scale(primitive, dtype):
     if primitive is el.log1p:
         small = (abs(z.real) < 0.5) & (abs(z.imag) < 0.5)
         expected = np.where(small, scipy.special.log1p(wide * small), np.log(1 + wide))
+        assert_parts_close(np.asarray(primitive(as_array(z))), expected.astype(dtype), z[None], 8)
     if primitive is ew.sign:
         expected.real, expected.imag = np.cos(np.angle(wide)), np.sin(np.angle(wide))
     assert_parts_close(found, expected.astype(dtype), z[None], ulps=8)
