@@ -176,6 +176,18 @@ class Function:
             return constant(0) if operation == "urem" else x
         return self.value(f"{operation} {x}, {y.text}", x.dtype)
 
+    def prefetch(self, pointer: Value, level: int) -> None:
+        """Ask for a line to be brought into the L1 or L2 cache. The address need not be valid."""
+        self.module.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.line(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 {4 - level}, i32 1)")
+
+    def equal(self, x: Value, y: int) -> Value:
+        if x.is_constant:
+            return constant(int(int(x.text) == y))
+        return self.value(
+            f"zext {self.value(f'icmp eq {x}, {y}', promotion.bool_)} to i64", promotion.int64
+        )
+
     def smaller(self, x: Value, y: Value) -> Value:
         return self.external("llvm.smin.i64", [x, y], promotion.int64)
 

@@ -77,6 +77,7 @@ def plan_product(kernel: ProductKernel, target: Target) -> ProductPlan:
         abs(left.stride(last) or 0) * size > _FAR_BYTES
         and left.stride(row) == 1
         and column.extent > 3 * panel
+        and row.extent >= TILE_ROWS
     )
     first, *others = epilogue.statements
     separable = all(not {row, column} <= term.axes for term in first.offset.children)

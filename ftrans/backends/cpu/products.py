@@ -33,6 +33,7 @@ from ftrans.primitives.shapes import unravel
 from ftrans.promotion import bool_, int64
 
 _ZERO = as_index(0)
+_STRIPS_PER_PACK = 8  # three whole cache lines of float32
 _PREFETCHED_BYTES = 256 * 1024  # an array of this size is probably not in the L2 cache
 
 
@@ -58,6 +59,8 @@ class ProductWriter(KernelWriter):
         # An odd number of cache lines to a row keeps a tile's rows in different cache sets.
         line = 64 // self.dtype.itemsize
         self.pitch = (-(-plan.columns.size // line) | 1) * line
+        self.strips_per_pack = min(-(-plan.rows.size // TILE_ROWS), _STRIPS_PER_PACK)
+        self.packed_strip = (-(-self.depth * TILE_ROWS // line) | 1) * line
         self.point: dict[Axis, Index] = {}
 
     def _digits(self, number: Value, *extents: int) -> list[Value]:
@@ -111,7 +114,15 @@ class ProductWriter(KernelWriter):
         origin = dict.fromkeys((self.column, *kernel.summed), _ZERO)
         point = self.point | origin | {self.row: self.first_row + own}
         in_strip = own % TILE_ROWS
-        left = in_strip if plan.packs_left else _at(kernel.left.offset, point)
+        left = _at(kernel.left.offset, point)
+        if plan.packs_left:
+            strip = own // TILE_ROWS
+            left = (
+                self.first_row
+                + own
+                - self._packed_start(strip)
+                + strip % self.strips_per_pack * self.packed_strip
+            )
         if plan.writes_result:
             result = _at(kernel.nests[0].statements[0].offset, point)
         else:
@@ -154,10 +165,13 @@ class ProductWriter(KernelWriter):
         if not self.plan.packs_right:
             return
         source = self.right
+        # A spare row after each panel keeps the panels out of each other's cache sets.
         panels = self.in_scratch(
-            Buffer(self.dtype, -(-column.extent // width) * width * self.depth)
+            Buffer(self.dtype, -(-column.extent // width) * width * (self.depth + 1))
         )
-        offset = (column.index // width * self.depth + self.term) * width + column.index % width
+        offset = (
+            column.index // width * (self.depth + 1) + self.term
+        ) * width + column.index % width
         self.right = Load(panels, offset)
         side, stride = square_side(self.target, self.dtype), source.offset.stride(column)
         if (
@@ -191,16 +205,38 @@ class ProductWriter(KernelWriter):
             name = self.module.add(transposing_function(self.target, self.dtype))
             self.call(Value(f"@{name}", POINTER), *addresses, constant(stride), last, self.length)
 
-    def _left_operand(self, row: Axis) -> tuple[Value, list[int]]:
+    def _packed_start(self, strip: Index) -> Index:
+        """The first row that is packed for a strip. The last one steps back to stay inside."""
+        first = position(self.first_row + strip * TILE_ROWS, int64)
+        return clamped(first, self.row.extent - TILE_ROWS)
+
+    def _pack_left(self, strip: Value) -> Value:
+        """Pack several strips at a time, so that each cache line is fetched once."""
+        size, row = self.strips_per_pack, Axis("in_pack", TILE_ROWS)
+        packed = self.in_scratch(Buffer(self.dtype, size * self.packed_strip))
+        with self.once_if(self.equal(self.integer("urem", strip, size), 0)):
+            first = self.axis(
+                "first_strip", -(-self.plan.rows.size // TILE_ROWS) + size, strip
+            ).index
+            statements = [
+                Statement(
+                    packed,
+                    self.term * TILE_ROWS + row.index + i * self.packed_strip,
+                    substitute(
+                        [self.kernel.left],
+                        self.point | {self.row: self._packed_start(first + i) + row.index},
+                    )[0],
+                )
+                for i in range(size)
+            ]
+            self._store([self.segment, self.step, row], Vector(row, TILE_ROWS), *statements)
+        return self.pointer(packed)
+
+    def _left_operand(self, strip: Value) -> tuple[Value, list[int]]:
         """Its address at this part's first term, and its strides along segments and steps."""
         left = self.kernel.left
         if self.plan.packs_left:
-            packed = self.in_scratch(Buffer(self.dtype, TILE_ROWS * self.depth))
-            statement = Statement(
-                packed, self.term * TILE_ROWS + row.index, substitute([left], self.point)[0]
-            )
-            self._store([self.segment, self.step, row], Vector(row, TILE_ROWS), statement)
-            return self.pointer(packed), [self.plan.steps.size * TILE_ROWS, TILE_ROWS]
+            return self._pack_left(strip), [self.plan.steps.size * TILE_ROWS, TILE_ROWS]
         terms = left.offset - _at(left.offset, dict.fromkeys(self.kernel.summed, _ZERO))
         strides = [
             left.offset.stride(group[-1]) or 0 if group else 0 for group in self.plan.groups[1:]
@@ -256,8 +292,8 @@ class ProductWriter(KernelWriter):
             self.column: self.first_column + self.own_column.index,
         }
         epilogue = self.kernel.nests[0].over((row, self.own_column), frozenset(), self.point)
-        left, (segment_stride, stride) = self._left_operand(row)
-        is_last_part = self.integer("udiv", self.integer("add", part, 1), self.parts)
+        left, (segment_stride, stride) = self._left_operand(number)
+        is_last_part = self.equal(part, self.parts - 1)
         with self.loop(self._units(self.breadth, self.panel_width), at_least_once=True) as panel:
             column = (
                 self.axis("panel", -(-plan.columns.size // self.panel_width), panel.counter).index
@@ -328,12 +364,7 @@ class ProductWriter(KernelWriter):
             evaluator = Evaluator(self, self.pointer, self.bound)
             for buffer, offset in streams:
                 for line in range(0, self.panel_width, 64 // self.dtype.itemsize):
-                    self.module.declarations[
-                        "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-                    ] = None
-                    self.line(
-                        f"call void @llvm.prefetch.p0({evaluator.address(buffer, _at(offset, point) + line)}, i32 0, i32 2, i32 1)"
-                    )
+                    self.prefetch(evaluator.address(buffer, _at(offset, point) + line), 2)
 
 
 def emit_product(module: Module, kernel: ProductKernel) -> list[Launch]:

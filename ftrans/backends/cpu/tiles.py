@@ -32,6 +32,15 @@ def tile_function(target: Target, dtype: DType, rows: int, vectors: int) -> Func
     starts = [
         function.offset(left, dtype, _load(function, table, int64, 2 * row)) for row in range(rows)
     ]
+    lines = [
+        function.offset(result, dtype, _load(function, table, int64, 2 * row + 1))
+        for row in range(rows)
+    ]
+    places = [
+        function.offset(line, dtype, vector * lanes) for line in lines for vector in range(vectors)
+    ]
+    for place in places[:: max(64 // target.vector_bytes, 1)]:
+        function.prefetch(place, 1)
     zeros = [Value("zeroinitializer", dtype, lanes)] * (rows * vectors)
     with function.loop(segments, [right, *zeros], at_least_once=True) as segment:
         first = function.integer("mul", segment.counter, segment_stride)
@@ -52,13 +61,6 @@ def tile_function(target: Target, dtype: DType, rows: int, vectors: int) -> Func
                     for i, y in enumerate(columns)
                 ]
         segment.carried = step.carried[1:]
-    lines = [
-        function.offset(result, dtype, _load(function, table, int64, 2 * row + 1))
-        for row in range(rows)
-    ]
-    places = [
-        function.offset(line, dtype, vector * lanes) for line in lines for vector in range(vectors)
-    ]
     with function.once_if(adding, segment.carried[1:]) as earlier:
         arithmetic = Arithmetic(function, lanes)
         pairs = zip(earlier.carried, places, strict=True)
