@@ -11,6 +11,7 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans import promotion
 from ftrans.ir import check_program, programs_in
+from ftrans.primitives.collectives import Collective
 from ftrans.testing import check_grads
 from ftrans.trace import Primitive
 from tests.support.primitive_table import ARITY, DOMAINS, TABLE
@@ -39,7 +40,10 @@ def test_the_table_has_every_primitive():
     for package in (ftrans.primitives, ftrans.control):
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
-    assert sorted(Primitive.registry) == sorted(TABLE)
+    # The compiler's own markers are never traced or transformed. Random programs cover them.
+    internal = ("ftrans.compiler", "ftrans.backends", "ftrans.approximations")
+    traced = [p for p in Primitive.registry.values() if not type(p).__module__.startswith(internal)]
+    assert sorted(primitive.name for primitive in traced) == sorted(TABLE)
 
 
 @every_primitive
@@ -48,7 +52,9 @@ def test_declared_types_are_the_computed_ones(name):
         args = operands(use)
         program = ftrans.make_ir(use.function)(*args)
         check_program(program)
-        assert name in names_in(program) or name == "custom_linear"
+        # The map that names its axis replaces a collective with other primitives.
+        is_replaced = name == "custom_linear" or isinstance(Primitive.registry[name], Collective)
+        assert name in names_in(program) or is_replaced
         computed = [np.asarray(y) for y in ftrans.tree.leaves(use.function(*args))]
         assert [(y.shape, y.dtype) for y in computed] == [
             (y.shape, y.dtype) for y in program.outputs

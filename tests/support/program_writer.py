@@ -20,9 +20,12 @@ INTEGER_DTYPES = ("int32", "int32", "int64", "uint8", "int16", "uint32")
 class Writer:
     """One block of statements. `values` holds a sample of everything in scope."""
 
-    def __init__(self, rng, options, values, depth=0, counter=None):
-        self.rng, self.options, self.values, self.depth = rng, options, dict(values), depth
-        self.counter = counter or itertools.count()
+    def __init__(self, rng, options, values, outer=None):
+        self.rng, self.options, self.values = rng, options, dict(values)
+        self.depth = outer.depth + 1 if outer else 0
+        self.counter = outer.counter if outer else itertools.count()
+        # A program that dwells on a few kinds of step finds faults in how those combine.
+        self.emphasis = outer.emphasis if outer else rng.sample([*STEPS, *NESTED_STEPS], 3)
         self.statements = []  # pairs of the names that are assigned and the text
 
     def fresh(self, prefix="v"):
@@ -121,6 +124,7 @@ class Writer:
         steps = dict(STEPS)
         if self.depth < self.options.nesting:
             steps.update(NESTED_STEPS)
+        steps.update({step: 14 for step in self.emphasis if step in steps})
         while count > 0:
             (step,) = self.rng.choices(list(steps), list(steps.values()))
             before = len(self.statements)
@@ -131,7 +135,7 @@ class Writer:
     def body(self, parameters, closed=False):
         """A nested block, with some statements written, that takes these sample values."""
         values = parameters if closed else {**self.values, **parameters}
-        inner = Writer(self.rng, self.options, values, self.depth + 1, self.counter)
+        inner = Writer(self.rng, self.options, values, self)
         inner.write(self.rng.randint(1, 3))
         return inner
 
