@@ -107,23 +107,27 @@ def in_memory_order(nest: Nest) -> Nest:
     kept = [axis for axis in nest.axes if axis not in nest.reduced]
     width = math.prod(extents_of(kept))
     rows = joined_extents(nest)[0][0]
-    if not kept or (rows >= 32 and width <= (2**18 if whole else 4096)):
+    if not kept or (rows >= 8 and nest.size >= 32 * width and width <= (2**18 if whole else 4096)):
         return nest
     return reordered(nest, kept + [axis for axis in nest.axes if axis in nest.reduced])
 
 
-def natural_rows(frame: Sequence[tuple[int, bool]]) -> int:
+def natural_rows(nest: Nest, frame: Sequence[tuple[int, bool]]) -> int:
     """The most rows into which a nest can be cut while its inner loops stay simple."""
-    size = math.prod(extent for extent, _ in frame)
     leading: list[int] = []
     for extent, reduced in frame:
         if reduced != frame[0][1]:
             break
         leading.append(extent)
+    # The axis that lies contiguous in memory, which is the one to vectorise, stays inside.
+    in_order = len(leading) < len(frame) and any(
+        x.offset.stride(nest.axes[-1]) in (1, -1) for x in nest.loads
+    )
     while len(leading) > 1:
         rows = math.prod(leading)
-        if len(leading) < len(frame) and (size // rows >= 512 or rows // leading[-1] < 32):
+        if in_order and (nest.size // rows >= 512 or rows // leading[-1] < 32):
             break
+        in_order = True
         leading.pop()
     return math.prod(leading)
 

@@ -76,7 +76,7 @@ class Work:
     def natural_rows(self) -> int:
         if self.statement.write is Write.RUNNING and self.nest.axes[0] in self.nest.reduced:
             return 1
-        return self.rows or frames.natural_rows(self.frame)
+        return self.rows or frames.natural_rows(self.nest, self.frame)
 
     @cached_property
     def frame(self) -> list[tuple[int, bool]]:

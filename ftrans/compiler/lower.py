@@ -145,13 +145,17 @@ class Lowering:
         self.values: dict[Var, Value] = dict(zip(program.inputs, inputs, strict=True))
         self.usage = usage_of(program)
         self.fuser = Fuser(in_loop)
-        for equation in program.equations:
-            self.source = equation.source
+        # For each buffer, the values that are not stored and would read it whenever they are used.
+        self.late_readers: dict[Buffer, list[Var]] = defaultdict(list)
+        for place, equation in enumerate(program.equations):
+            self.place, self.source = place, equation.source
             results = self.lower(equation, [self.value(x) for x in equation.operands])
             for var, value in zip(equation.results, results, strict=True):
                 self.values[var] = value
                 if _worth_storing(value, self.usage[var]):
                     self.store(value)
+                for buffer in value.buffers - {value.buffer}:
+                    self.late_readers[buffer].append(var)
         self.source = None
         self.outputs = [self.store(self.value(x)) for x in program.outputs]
 
@@ -193,6 +197,19 @@ class Lowering:
             value.keep_in(buffer)
         assert value.buffer is not None
         return value.buffer
+
+    def give_up(self, x: Value, inputs: Sequence[Value] = ()) -> Buffer:
+        """Store `x` to be overwritten, and first the smaller values that still have to read it."""
+        base = self.store(x)
+        live = (
+            self.values[var]
+            for var in self.late_readers.pop(base, ())
+            if self.usage[var].last_use > self.place
+        )
+        for value in (*inputs, *live):
+            if base in value.buffers and value.buffer is None and value.type.size < base.size:
+                self.store(value)
+        return base
 
     def lower(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
         primitive, params = equation.primitive, equation.params
@@ -257,7 +274,7 @@ class Lowering:
         self.add([*(other for other in axes if other is not along), along], statement, x, [along])
 
     def update(self, target: Buffer, x: Value, update: Value, *starts: Value) -> None:
-        base, axes = self.store(x), frames.axes_for(update.type.shape)
+        base, axes = self.give_up(x, [update, *starts]), frames.axes_for(update.type.shape)
         place = _window(_point(axes), x.type.shape, update.type.shape, starts)
         statement = Statement(target, as_index(ravel(place, x.type.shape)), update.at(_point(axes)))
         self.add(axes, statement, update, base=base)
@@ -265,7 +282,7 @@ class Lowering:
     def scatter(
         self, target: Buffer, x: Value, updates: Value, *indices: Value, combiner: str, batch: int
     ) -> None:
-        base, axes = self.store(x), frames.axes_for(updates.type.shape)
+        base, axes = self.give_up(x, [updates, *indices]), frames.axes_for(updates.type.shape)
         point, rank = _point(axes), indices[0].type.ndim
         place, guard = _selected(point, x.type.shape, indices, batch), None
         for index, found in zip(indices, place[batch:], strict=False):
@@ -310,7 +327,7 @@ class Lowering:
         carries: int,
         trips: int | None = None,
     ) -> list[Value]:
-        initial = [self.store(x) for x in operands[constants:]]
+        initial = [self.give_up(x, operands[:constants]) for x in operands[constants:]]
         inside, results = ([_stored(x.type) for x in operands[constants:]] for _ in range(2))
         inner = Lowering(body, self.shared(operands[:constants]) + inside, True)
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
@@ -323,12 +340,15 @@ class Lowering:
     def branch(
         self, operands: list[Value], types: list[ArrayType], branches: Sequence[Program]
     ) -> list[Value]:
-        index, inputs = self.store(operands[0]), self.shared(operands[1:])
+        index, inputs = self.store(operands[0]), operands[1:]
         inside, results = ([_stored(type) for type in types] for _ in range(2))
         initial: list[Buffer | None] = [None] * len(types)
         # A result that is an operand, changed in part or not at all, stays in that operand's place.
         for number, source in passed_through(branches).items():
-            initial[number], inputs[source] = self.store(operands[1 + source]), inside[number]
+            initial[number], inputs[source] = (
+                self.give_up(operands[1 + source], operands[1:]),
+                inside[number],
+            )
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
         blocks = []
         for program in branches:
@@ -424,11 +444,8 @@ def _worth_storing(value: Value, usage: Usage) -> bool:
     if len(value.equations) > _LONGEST_CHAIN:
         return True
     size, cost = value.type.size, value.cost
-    if not cost:
-        # A part of an array that is about to be overwritten has to be read first.
-        return usage.outlives_base
-    if usage.in_memory or usage.outlives_base:
-        return True
+    if not cost or usage.in_memory:
+        return bool(cost)
     read = sum(min(buffer.size, size) for buffer in value.buffers)
     if usage.reads <= 1:
         return usage.distant and read >= 2 * size

@@ -60,6 +60,7 @@ class Simplifier(Stager):
         self.made: dict[Any, Made] = {}
         self.requested: dict[Any, Made] = {}  # what was asked for, where a rule made something else
         self.known: dict[Any, Any] = {}
+        self.ranges: dict[Any, tuple[int, int]] = {}
 
     def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
         holds_programs = isinstance(primitive, HoldsPrograms)

@@ -10,7 +10,7 @@ from ftrans.ir import Program, Var
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.elementwise import Elementwise
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
-from ftrans.primitives.shapes import View, concatenate, strided_slice
+from ftrans.primitives.shapes import View, concatenate
 
 
 @dataclass
@@ -19,17 +19,16 @@ class Usage:
     in_memory: bool = False  # a user needs it stored, or a view of it
     only_concatenated: bool = False
     distant: bool = False  # a product or a loop runs before its last use
-    outlives_base: bool = False  # it is a small part of an array that is updated in place
+    last_use: int = -1  # the number of the last equation that reads it
 
 
 def usage_of(program: Program) -> dict[Var, Usage]:
     usage: dict[Var, Usage] = defaultdict(Usage)
     for atom in program.outputs:
         if type(atom) is Var:
-            usage[atom].in_memory, usage[atom].reads = True, 1
-    updated: set[Var] = set()
+            usage[atom] = Usage(reads=1, in_memory=True, last_use=len(program.equations))
     heavy_steps, heavy_at_last_use = 0, dict[Var, int]()
-    for primitive, operands, _, results, _ in reversed(program.equations):
+    for place, (primitive, operands, _, results, _) in reversed(list(enumerate(program.equations))):
         for var in results:
             usage[var].distant = heavy_steps > heavy_at_last_use.get(var, heavy_steps)
         heavy_steps += primitive is contract or primitive is while_loop
@@ -39,21 +38,20 @@ def usage_of(program: Program) -> dict[Var, Usage]:
                 continue
             heavy_at_last_use.setdefault(var, heavy_steps)
             own = usage[var]
+            own.last_use = max(own.last_use, place)
             own.only_concatenated = primitive is concatenate and not own.reads
             growth = results[0].type.size / max(var.type.size, 1) if results else 1
             if isinstance(primitive, View) or (selects and number == 0):
                 result = usage[results[0]]
                 own.reads += max(result.reads, 1) * growth
                 own.in_memory |= result.in_memory and growth >= 0.25
-                if var in updated and growth < 1 and (selects or primitive is strided_slice):
-                    result.outlives_base = True
+
             elif isinstance(primitive, Elementwise) or selects:
                 own.reads += 0 if any(var is other for other in operands[:number]) else growth
             else:
                 own.reads += 1
                 in_place = primitive is dynamic_update or primitive is scatter
-                if in_place and number == 0:
-                    updated.add(var)
+
                 own.in_memory |= (
                     primitive.multiple_results
                     or primitive is contract

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ftrans.backends.cpu.nests import Blocked, strides_within
 from ftrans.backends.cpu.target import Target
 from ftrans.backends.cpu.tiles import TILE_ROWS
-from ftrans.compiler.expressions import Accumulated, Axis, Index
+from ftrans.compiler.expressions import Accumulated, Axis, Index, substitute
 from ftrans.compiler.frames import extents_of
 from ftrans.compiler.schedule import ProductKernel
 
@@ -62,16 +62,19 @@ def plan_product(kernel: ProductKernel, target: Target) -> ProductPlan:
     segments = _evenly(segment_count, -(-segment_count // max(_DEEPEST // steps.size, 1)))
     terms, last = outer * segment_count * step_count, kernel.summed[-1]
 
-    def in_whole_vectors(offset: Index) -> bool:
-        return not column.extent % lanes and strides_within(
-            [offset], column, min(panel, column.extent)
-        ) == [1]
+    def in_vectors(offset: Index) -> bool:
+        return strides_within([offset], column, min(panel, column.extent)) == [1]
 
     right = kernel.right.offset
     stride, run = right.stride(last) or 0, (groups[1] if segments.size > 1 else []) + groups[2]
     in_order = all(right.stride(a) == (right.stride(b) or 0) * b.extent for a, b in pairwise(run))
     near = abs(stride) * size <= _FAR_BYTES or row.extent <= TILE_ROWS
-    packs_right = not (near and in_order and in_whole_vectors(right))
+    # Tiles read whole vectors, so the last one must not leave the buffer.
+    (rounded_up,) = substitute(
+        [right], {column: Axis("rounded", -(-column.extent // lanes) * lanes).index}
+    )
+    inside = not column.extent % lanes or rounded_up.high < kernel.right.buffer.size
+    packs_right = not (near and in_order and in_vectors(right) and inside)
     left = kernel.left.offset
     packs_left = (
         abs(left.stride(last) or 0) * size > _FAR_BYTES
@@ -85,7 +88,8 @@ def plan_product(kernel: ProductKernel, target: Target) -> ProductPlan:
         not others
         and type(first.value) is Accumulated
         and separable
-        and in_whole_vectors(first.offset)
+        and not column.extent % lanes
+        and in_vectors(first.offset)
     )
 
     def cycles(rows: Blocked, columns: Blocked) -> float:

@@ -27,12 +27,11 @@ def _plan(kernel: RowKernel, cycles: int) -> tuple[Blocked, int]:
     rows, totals = kernel.row.extent, _column_totals(kernel)
     tasks = min(1 << max(cycles // CYCLES_PER_TASK, 1).bit_length() - 1, _MOST_TASKS, rows)
     if totals:
+        terms = min(nest.size for nest in kernel.nests if kernel.row in nest.reduced) // max(
+            x.buffer.size for x in totals
+        )
         tasks = max(
-            min(
-                tasks,
-                _MOST_PARTIAL_RESULTS,
-                rows // 16 if any(x.buffer.size > 16 for x in totals) else rows,
-            ),
+            min(tasks, _MOST_PARTIAL_RESULTS, terms // 16),
             1,
         )
     chunk = -(-rows // tasks)

@@ -23,7 +23,8 @@ from ftrans.device import Timing
 from ftrans.ir import Program
 
 _MOST_EVENTS = 20_000
-# The words of a log: a header, a (step, time) pair for each event, a (time, runs) pair for each step.
+_MARKER = ARENA - 1  # a slot that no real buffer has
+# The words of a log: a header, (step, time) for each event, and (time, runs) for each step.
 _LAST_TIME, _EVENT_COUNT, _EVENTS = range(3)
 _TOTALS = _EVENTS + 2 * _MOST_EVENTS
 
@@ -66,9 +67,9 @@ def timed(
     program: Program, schedule: Schedule, steps: Sequence[Step]
 ) -> Callable[[Sequence[Any]], Timing]:
     """See `Device.timed`."""
-    # Empty copies hold the places of the ticks while the schedule is assembled. The last is the start.
+    # Empty copies stand for the ticks while the schedule is assembled. The last marks the start.
     buffers = [Buffer(promotion.uint8, 0) for _ in range(len(steps) + 1)]
-    places = {buffer: Place(ARENA, number) for number, buffer in enumerate(buffers)}
+    places = {buffer: Place(_MARKER, number) for number, buffer in enumerate(buffers)}
     markers: dict[Step | None, Step] = {
         step: Copy(buffer, buffer) for step, buffer in zip([*steps, None], buffers, strict=True)
     }
@@ -77,13 +78,17 @@ def timed(
     assembly = assemble(
         replace(schedule, body=body, places=schedule.places | places), host_target()
     )
-    log, ours = np.zeros(_TOTALS + 2 * len(buffers), np.int64), set(map(id, places.values()))
+    log = np.zeros(_TOTALS + 2 * len(buffers), np.int64)
     for each in assembly.instructions:
-        if each.operation == Operation.COPY and id(assembly.arguments[each.first_argument]) in ours:
-            number = assembly.arguments[each.first_argument]
+        if (
+            each.operation == Operation.COPY
+            and assembly.arguments[each.first_argument][0] == _MARKER
+        ):
+            number = assembly.arguments[each.first_argument][1]
+            assembly.arguments[each.first_argument : each.first_argument + 2] = [(ARENA, 0)] * 2
             each.operation, each.x, each.y = Operation.KERNEL, _clock().address("tick"), 1
             each.first_argument = len(assembly.arguments)
-            assembly.arguments += [Place(ARENA, 0), Place(ARENA, log.ctypes.data), number]
+            assembly.arguments += [(ARENA, 0), (ARENA, log.ctypes.data), (ARENA, number)]
     code = [object_code(assembly.source, host_target())]
     executable = CpuExecutable(
         assembly, code, program.input_types, program.output_types, schedule.donated

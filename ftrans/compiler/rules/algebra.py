@@ -95,9 +95,18 @@ def select_known(condition: Array, x: Array, y: Array) -> Array | None:
 
 @rewrites(ew.bit_and)
 def and_with_known(x: Array, y: Array) -> Array | None:
+    return _with_known(x, y, neutral=True)
+
+
+@rewrites(ew.bit_or)
+def or_with_known(x: Array, y: Array) -> Array | None:
+    return _with_known(x, y, neutral=False)
+
+
+def _with_known(x: Array, y: Array, neutral: bool) -> Array | None:
     for known, other in ((x, y), (y, x)):
         if x.type.kind == "b" and (value := uniform_value(known)) is not None:
-            return _spread(other if value.buffer else known, x, y)
+            return _spread(other if value.buffer == neutral else known, x, y)
     return None
 
 
@@ -194,10 +203,12 @@ def pool_as_min(x: Array, *, axes: Axes) -> Array:
 
 
 @rewrites(Reduction)
-def reduce_one_or_none(primitive: Any, x: Array, *, axes: Sequence[int]) -> Array | None:
+def reduce_trivially(primitive: Any, x: Array, *, axes: Sequence[int]) -> Array | None:
     shape = primitive.result_type(x.type, axes=axes).shape
     if not x.size:
         return broadcast(literal(primitive.identity(x.dtype), x.dtype), shape)
+    if primitive.combiner in ("max", "min") and (value := uniform_value(x)) is not None:
+        return broadcast(value, shape)
     if x.size != math.prod(shape):
         return None
     # A sum starts from +0, so even a sum of one element is never -0.

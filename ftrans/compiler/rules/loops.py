@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ftrans.array import Array, Literal, literal
+from ftrans.compiler.rules.ranges import declare_range
 from ftrans.compiler.simplifier import (
     Simplifier,
     current,
@@ -226,6 +227,25 @@ def _scan_with_sums_lifted(
     return merge(kept, totals, final) + ys
 
 
+def _counters(body: Program, first: int, carry: Sequence[Array]) -> dict[int, tuple[int, int]]:
+    """For each integer carry that counts from a known start: that start, and its increment."""
+    sums = {each.results[0]: each.operands for each in body.equations if each.primitive is ew.add}
+    found = {}
+    for number, (start, before, after) in enumerate(
+        zip(carry, body.inputs[first:], body.outputs, strict=False)
+    ):
+        if (
+            type(start) is Literal
+            and start.type.kind in "iu"
+            and type(after) is Var
+            and after in sums
+        ):
+            x, increment = sums[after]
+            if x is before and type(increment) is Literal:
+                found[number] = int(start), int(increment)
+    return found
+
+
 def _scan_as_while(
     body: Program,
     fixed: list[Array],
@@ -242,8 +262,13 @@ def _scan_as_while(
     fresh: dict[int, Atom] = {id(y): y for y in body.outputs[count:] if id(y) not in stacks}
     distinct = Program(body.inputs, body.equations, (*body.outputs[:count], *fresh.values()))
 
+    counters = _counters(body, len(fixed), carry)
+
     def step(_: Array, row: Array, *values: Array) -> list[Array]:
         moving, filling = cut(values, count)
+        declare_range(row, 0, length - 1)
+        for number, (first, increment) in counters.items():
+            declare_range(moving[number], *sorted((first, first + increment * (length - 1))))
         new, ys = cut(run(distinct, *fixed, *moving, *(read_row(x, row) for x in arrays)), count)
         filling = [write_row(stack, row, y) for stack, y in zip(filling, ys, strict=True)]
         following = ew.add(row, -1 if reverse else 1)

@@ -14,10 +14,14 @@ from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import Labels, contract
 from ftrans.primitives.shapes import (
     broadcast,
+    inverse_permutation,
+    move_axis,
+    pad,
     permute,
     reduce_sum,
     replaced,
     reshape,
+    slice_axis,
     strided_slice,
 )
 from ftrans.primitives.windows import sliding_windows
@@ -62,9 +66,15 @@ def drop_broadcast_batch(x: Array, y: Array, *, labels: Labels, precision: Any) 
 def crop_convolution(x: Array, *, starts: Shape, shape: Shape, steps: Shape) -> Array | None:
     """The gradient of a padded convolution is cropped at once, so its border is not computed."""
     primitive, operands, params = made(x)
+    if primitive is permute and made(operands[0]).primitive is contract:
+        back = inverse_permutation(params["order"])
+        inner = strided_slice(
+            operands[0], *([part[axis] for axis in back] for part in (starts, shape, steps))
+        )
+        return permute(inner, params["order"])
     if primitive is not contract or 2 * math.prod(shape) <= x.size:
         return None
-    if not any(made(_uncropped(y)).primitive is sliding_windows for y in operands):
+    if not any(made(_behind_views(y)).primitive is sliding_windows for y in operands):
         return None
     spans = dict(zip(params["labels"].result, zip(starts, shape, steps, strict=True), strict=True))
     cropped = [
@@ -80,8 +90,43 @@ def crop_convolution(x: Array, *, starts: Shape, shape: Shape, steps: Shape) -> 
     return contract.bind(*cropped, **params)
 
 
-def _uncropped(x: Array) -> Array:
-    return _uncropped(made(x).operands[0]) if made(x).primitive is strided_slice else x
+def _behind_views(x: Array) -> Array:
+    while made(x).primitive in (strided_slice, reshape, permute):
+        x = made(x).operands[0]
+    return x
+
+
+@rewrites(contract)
+def channels_last(x: Array, y: Array, *, labels: Labels, precision: Any) -> Array | None:
+    """Convolve an image whose windows run along its last axis by way of a transposed copy.
+
+    Tiles then read runs of channels, not runs as short as a window.
+    """
+    for patches, other, own, others in ((x, y, *labels[:2]), (y, x, *labels[1::-1])):
+        primitive, operands, params = made(patches)
+        if (
+            primitive is not sliding_windows
+            or not current().final
+            or min(_sizes(x, y, labels)[1:]) < 4
+        ):
+            continue
+        (image,), windows = operands, params["windows"]
+        free = [axis for axis in range(image.ndim) if all(axis != w.axis for w in windows)]
+        if len(free) < 2 or free[-1] == image.ndim - 1:
+            continue
+        order = [*(axis for axis in range(image.ndim) if axis != free[-1]), free[-1]]
+        moved = sliding_windows(
+            materialize.bind(permute(image, order)),
+            [w._replace(axis=order.index(w.axis)) for w in windows],
+        )
+        own = (*(own[axis] for axis in order), *own[image.ndim :])
+        by_address = [*own[: image.ndim - 1], *own[image.ndim :], own[image.ndim - 1], *others]
+        result = sorted(labels.result, key=by_address.index)
+        return permute(
+            contract(moved, other, (own, others, result), precision),
+            list(map(result.index, labels.result)),
+        )
+    return None
 
 
 @rewrites(contract)
@@ -146,16 +191,23 @@ def _pack_outside_loop(x: Array, y: Array, labels: Labels, precision: Any) -> Ar
     """Store a right operand that the loop does not change in the order in which tiles read it."""
     simplifier = current()
     width = simplifier.hints.panel_bytes // y.dtype.itemsize
-    if not (width and simplifier.in_loop) or simplifier.owns(y) or made(y).primitive is materialize:
+    if (
+        not (width and simplifier.in_loop)
+        or simplifier.owns(y)
+        or made(_behind_views(y)).primitive is materialize
+    ):
         return None
     batch, _, columns, summed = labels.groups()
-    count, spare = divmod(y.shape[labels.right.index(columns[-1])], width)
-    right, result, order = labels.right, labels.result, batch + summed + columns
-    if not spare:
-        panel = labels.fresh()
-        y, right = _split_axis(y, right, columns[-1], panel, count)
-        result = (*result[:-1], panel, result[-1])
-        order = [*batch, *columns[:-1], panel, *summed, columns[-1]]
-    packed = materialize.bind(permute(y, list(map(right.index, order))))
-    product = contract(x, packed, (labels.left, order, result), precision)
-    return product if spare else reshape(product, (*product.shape[:-2], count * width))
+    count, _, extent, terms = _sizes(x, y, labels)
+    order, panels = batch + summed + columns, -(-extent // width)
+    arranged = _arranged(y, labels.right, order)
+    padded = pad(
+        reshape(arranged, (count, terms, extent)),
+        literal(0, y.dtype),
+        [(0, 0, 0), (0, 0, 0), (0, -extent % width, 0)],
+    )
+    packed = materialize.bind(move_axis(reshape(padded, (count, terms, panels, width)), 2, 1))
+    view = slice_axis(reshape(move_axis(packed, 1, 2), padded.shape), 2, 0, extent)
+    return contract(
+        x, reshape(view, arranged.shape), (labels.left, order, labels.result), precision
+    )
