@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from ftrans.lax.products import resolve_precision
 from ftrans.lax.softmax import logsumexp, softmax
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
-from ftrans.primitives.shapes import iota_along, permute, reshape
+from ftrans.primitives.shapes import concatenate, iota_along, permute, reshape, slice_axis
 
 _NAME = "dot_product_attention"
+# Four blocks leave out 3/8 of causal attention's work. More would mostly add to the time to compile.
+_SHORTEST_BLOCK, _MOST_BLOCKS = 128, 4
 
 
 def dot_product_attention(
@@ -58,9 +61,8 @@ def dot_product_attention(
     batch, queries, heads, width = query.shape
     shape = (batch, heads, queries, key.shape[1])
 
-    scores = _scores(query, key) * (1 / math.sqrt(max(width, 1)) if scale is None else scale)
-    if bias is not None:
-        scores = scores + cast(_for_scores("bias", bias, shape), dtype)
+    scale = 1 / math.sqrt(max(width, 1)) if scale is None else scale
+    bias = None if bias is None else cast(_for_scores("bias", bias, shape), dtype)
     masks = [*_position_masks(shape, is_causal, local_window_size)]
     if mask is not None:
         masks.append(_for_scores("mask", mask, shape))
@@ -73,18 +75,58 @@ def dot_product_attention(
         masks.append(_within("key_value_seq_lengths", key_value_seq_lengths, shape, 3))
     if query_seq_lengths is not None:
         masks.append(_within("query_seq_lengths", query_seq_lengths, shape, 2))
-    if masks:
-        # Not -inf, which would make a row that is wholly hidden NaN.
-        scores = jnp.where(reduce(ew.bit_and, masks), scores, -0.7 * float(np.finfo(dtype).max))
-
-    mixed = _mix(softmax(cast(scores, dtype)), value)
+    # With no mask but the causal one every query sees a key, so hidden blocks can be left out.
+    blocks = (
+        _causal_blocks(queries, shape[3])
+        if is_causal and len(masks) == 1
+        else [(0, queries, shape[3])]
+    )
+    parts = [_attend(query, key, value, bias, masks, scale, *block) for block in blocks]
+    mixed = concatenate([part for part, _ in parts], 1)
     if query_seq_lengths is not None:
         mixed = jnp.where(permute(masks[-1], (0, 2, 1, 3)), mixed, 0)
     mixed = ew.with_type_of(reshape(mixed, (*outer_shape, value.shape[-1])), result_type)
     if not return_residual:
         return mixed
-    residual = permute(logsumexp(ew.stop_gradient(scores), -1), (0, 2, 1))
+    totals = [logsumexp(ew.stop_gradient(scores), -1) for _, scores in parts]
+    residual = permute(concatenate(totals, 2), (0, 2, 1))
     return mixed, ew.with_type_of(reshape(residual, outer_shape), result_type)
+
+
+def _causal_blocks(queries: int, keys: int) -> list[tuple[int, int, int]]:
+    """Ranges of queries, each with the number of keys that it can see."""
+    count = max(min(queries // _SHORTEST_BLOCK, _MOST_BLOCKS), 1)
+    edges = [*(queries * i // count // 16 * 16 for i in range(count)), queries]
+    return [(start, stop, min(stop, keys)) for start, stop in pairwise(edges)]
+
+
+def _attend(
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array | None,
+    masks: list[Array],
+    scale: Any,
+    start: int,
+    stop: int,
+    keys: int,
+) -> tuple[Array, Array]:
+    """The result and the scores for the queries from `start` to `stop`, over the first `keys`."""
+
+    def own(x: Array) -> Array:
+        x = _with_rank_four(x)
+        x = slice_axis(x, 2, start, stop) if x.shape[2] != 1 else x
+        return slice_axis(x, 3, 0, keys) if x.shape[3] != 1 else x
+
+    scores = _scores(slice_axis(query, 1, start, stop), slice_axis(key, 1, 0, keys)) * scale
+    if bias is not None:
+        scores = scores + own(bias)
+    if masks:
+        # Not -inf, which would make a row that is wholly hidden NaN.
+        scores = jnp.where(
+            reduce(ew.bit_and, map(own, masks)), scores, -0.7 * float(np.finfo(query.dtype).max)
+        )
+    return _mix(softmax(cast(scores, query.dtype)), slice_axis(value, 1, 0, keys)), scores
 
 
 def _product(x: Array, y: Array, formula: str) -> Array:

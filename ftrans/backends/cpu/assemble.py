@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from ftrans.backends.cpu.driver import Assembly, Call, Instruction, Operation
-from ftrans.backends.cpu.kernels import Launch
+from ftrans.backends.cpu.kernels import Launch, Surroundings, surroundings_of
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.products import emit_product
-from ftrans.backends.cpu.rows import emit_rows
+from ftrans.backends.cpu.rows import emit_rows, emit_scalar_loop
 from ftrans.backends.cpu.target import Target
 from ftrans.compiler.expressions import Buffer
 from ftrans.compiler.memory import padded_size
@@ -88,11 +88,16 @@ class _Assembler:
         assembly.arena_bytes = max(assembly.arena_bytes, end)
         self.hand_over(_CHARACTERS_PER_PART)
 
-    def step(self, step: Step, in_loop: bool) -> None:
+    def block(self, steps: Sequence[Step], in_loop: bool) -> None:
+        around = surroundings_of(steps, in_loop, self.module.target)
+        for step in steps:
+            self.step(step, around)
+
+    def step(self, step: Step, around: Surroundings) -> None:
         if isinstance(step, RowKernel):
-            self.launches(emit_rows(self.module, step, in_loop))
+            self.launches(emit_rows(self.module, step, around))
         elif isinstance(step, ProductKernel):
-            self.launches(emit_product(self.module, step))
+            self.launches(emit_product(self.module, step, around))
         elif isinstance(step, Copy):
             self.add(
                 Operation.COPY,
@@ -117,8 +122,11 @@ class _Assembler:
                 self.here,
                 self.add(Operation.JUMP_UNLESS, self.places(step.carries[0].inside)),
             )
-            for inner in step.blocks[0].steps:
-                self.step(inner, True)
+            body = step.blocks[0].steps
+            if len(body) == 1 and isinstance(body[0], RowKernel) and body[0].is_straight_line:
+                self.launches([emit_scalar_loop(self.module, body[0], step.blocks[0].outputs[0])])
+            else:
+                self.block(body, True)
             self.add(Operation.JUMP, x=top)
             test.x = self.here
         elif isinstance(step, Branch):
@@ -129,8 +137,7 @@ class _Assembler:
             exits = []
             for test, block in zip(tests, step.blocks, strict=True):
                 test.x = self.here
-                for inner in block.steps:
-                    self.step(inner, in_loop)
+                self.block(block.steps, around.in_loop)
                 exits.append(self.add(Operation.JUMP))
             for jump in exits:
                 jump.x = self.here
@@ -142,6 +149,7 @@ def assemble(
     """`submit` is given the text in parts, each a module of its own, as they become ready."""
     assembler, count = _Assembler(schedule, target, submit), len(schedule.inputs)
     assembly, spoilt = assembler.assembly, set[int]()
+    around = surroundings_of(schedule.body.steps, False, target)
     for step in schedule.body.steps:
         writers = (
             each for each in all_steps([step]) if isinstance(each, (Kernel, Copy, LibraryCall))
@@ -154,7 +162,7 @@ def assemble(
         )
         if spoilt and assembly.first_donated_write is None:
             assembly.first_donated_write = assembler.here
-        assembler.step(step, False)
+        assembler.step(step, around)
     assembler.add(Operation.END)
     assembler.hand_over(1)
     slots = [slot for slot, _ in assembler.places(*schedule.body.outputs)]

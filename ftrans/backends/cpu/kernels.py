@@ -1,16 +1,40 @@
 """What every kernel's code has in common: `void kernel(ptr *arguments, i64 task, ptr scratch)`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ftrans.backends.cpu.llvm import POINTER, Function, Module, Value
-from ftrans.backends.cpu.nests import NestWriter, Short, Vector, choose_vector
+from ftrans.backends.cpu.nests import NestWriter, Short, Vector, choose_vector, lanes_for
+from ftrans.backends.cpu.target import Target
 from ftrans.compiler.expressions import Axis, Buffer
 from ftrans.compiler.memory import padded_size
-from ftrans.compiler.schedule import Nest
+from ftrans.compiler.schedule import Kernel, Nest, ProductKernel, Step
 from ftrans.promotion import int64, uint8
 
-# Sharing work out costs about a microsecond, and moves data between caches.
-CYCLES_PER_TASK = 12_000
+# Sharing work out moves its data between caches, so a block's kernels should agree on it: among
+# much work even small kernels are shared, and among little work none are.
+_BUSY_CYCLES, _BUSY_TASK_CYCLES, _IDLE_TASK_CYCLES = 120_000, 6_000, 60_000
+
+
+class Surroundings(NamedTuple):
+    """What a kernel's code should know of the block that it is in."""
+
+    in_loop: bool
+    task_cycles: int  # the least work that is worth a task
+
+
+def estimated_cycles(kernel: Kernel, target: Target) -> int:
+    """A rough figure, which does not depend on the number of threads."""
+    products = kernel.flops // 2 if isinstance(kernel, ProductKernel) else 0
+    return sum(
+        (nest.size * (nest.cost + 4) + products) // (2 * lanes_for(nest, target))
+        for nest in kernel.nests
+    )
+
+
+def surroundings_of(steps: Sequence[Step], in_loop: bool, target: Target) -> Surroundings:
+    total = sum(estimated_cycles(step, target) for step in steps if isinstance(step, Kernel))
+    return Surroundings(in_loop, _BUSY_TASK_CYCLES if total >= _BUSY_CYCLES else _IDLE_TASK_CYCLES)
 
 
 class Launch(NamedTuple):

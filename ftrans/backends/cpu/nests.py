@@ -142,6 +142,15 @@ class NestWriter(Evaluator):
 
     def emit(self) -> None:
         kept = [axis for axis in self.nest.axes if axis not in self.nest.reduced]
+        if (
+            self.vector
+            and self.vector.axis in kept
+            and self.nest.statements[0].write is not Write.SCATTER
+        ):
+            # Where a load is transposed, finish with its cache lines before moving on to others.
+            along = self.vector.axis
+            far = [x.offset for x in self.nest.loads if abs(x.offset.stride(along) or 0) >= 16]
+            kept.sort(key=lambda axis: any(offset.stride(axis) == 1 for offset in far))
         self.loops(kept, {}, [], self.at_kept_point)
 
     def identities(self) -> list[Value]:

@@ -15,7 +15,6 @@ _DEEPEST = 320  # terms in one part of the sum, so that a tile's rows stay in th
 _PACKED_BYTES = 192 * 1024  # of the right operand's block, which stays in the L2 cache
 _MOST_ROWS = 384
 _FAR_BYTES = 256  # beyond this stride, reading in place is slower than packing
-_SHARING_CYCLES = 20_000  # waking the pool, and moving operands between caches
 
 
 class ProductPlan(NamedTuple):
@@ -53,7 +52,7 @@ def _grouped_terms(kernel: ProductKernel) -> list[list[Axis]]:
     return [[axis for run in outer for axis in run], segment, step]
 
 
-def plan_product(kernel: ProductKernel, target: Target) -> ProductPlan:
+def plan_product(kernel: ProductKernel, target: Target, task_cycles: int) -> ProductPlan:
     epilogue, size = kernel.nests[0], kernel.left.dtype.itemsize
     (batch, row, column), lanes = epilogue.axes, target.vector_bytes // size
     panel, groups = lanes * target.tile_vectors, _grouped_terms(kernel)
@@ -108,7 +107,7 @@ def plan_product(kernel: ProductKernel, target: Target) -> ProductPlan:
             return tasks * cycles(*blocks)
         # More tasks than threads let a quick thread take over from one that is held up.
         slack = 1 + 0.02 * min(target.threads / tasks, 1) * (cycles(*blocks) > 100_000)
-        return -(-tasks // target.threads) * cycles(*blocks) * slack + _SHARING_CYCLES
+        return -(-tasks // target.threads) * cycles(*blocks) * slack + task_cycles
 
     widest = min(max(_PACKED_BYTES // (size * segments.size * steps.size), panel), 512)
     fewest = -(-row.extent // _MOST_ROWS), -(-column.extent // widest)

@@ -8,7 +8,7 @@ left operand is read where it lies, through a table of row offsets, so a convolu
 import math
 
 from ftrans.backends.cpu.evaluate import Evaluator
-from ftrans.backends.cpu.kernels import KernelWriter, Launch
+from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings
 from ftrans.backends.cpu.llvm import POINTER, Module, Value, constant
 from ftrans.backends.cpu.nests import Blocked, Short, Vector
 from ftrans.backends.cpu.product_plan import plan_product
@@ -46,10 +46,10 @@ def _at(offset: Index, point: dict[Axis, Index]) -> Index:
 
 
 class ProductWriter(KernelWriter):
-    def __init__(self, module: Module, kernel: ProductKernel) -> None:
+    def __init__(self, module: Module, kernel: ProductKernel, around: Surroundings) -> None:
         super().__init__(module, True)
         self.kernel, self.dtype = kernel, kernel.left.dtype
-        self.plan = plan = plan_product(kernel, module.target)
+        self.plan = plan = plan_product(kernel, module.target, around.task_cycles)
         self.lanes = self.target.vector_bytes // self.dtype.itemsize
         self.panel_width = self.lanes * self.target.tile_vectors
         self.batch, self.row, self.column = kernel.nests[0].axes
@@ -367,5 +367,5 @@ class ProductWriter(KernelWriter):
                     self.prefetch(evaluator.address(buffer, _at(offset, point) + line), 2)
 
 
-def emit_product(module: Module, kernel: ProductKernel) -> list[Launch]:
-    return [ProductWriter(module, kernel).emit()]
+def emit_product(module: Module, kernel: ProductKernel, around: Surroundings) -> list[Launch]:
+    return [ProductWriter(module, kernel, around).emit()]

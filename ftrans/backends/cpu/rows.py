@@ -6,14 +6,16 @@ Chunks and blocks follow from shapes alone, so results do not depend on the numb
 from dataclasses import replace
 from typing import Any
 
-from ftrans.backends.cpu.kernels import CYCLES_PER_TASK, KernelWriter, Launch
+from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings, estimated_cycles
 from ftrans.backends.cpu.llvm import Module
-from ftrans.backends.cpu.nests import REDUCTIONS, Blocked, lanes_for
+from ftrans.backends.cpu.nests import REDUCTIONS, Blocked
 from ftrans.compiler.expressions import Axis, Buffer, Index, Load, as_index, constant, transform
 from ftrans.compiler.schedule import Nest, RowKernel, Statement, Write, roots_of, with_roots
+from ftrans.promotion import uint8
 
 _BLOCK_BYTES = 16 * 1024  # half of a small L1 cache
 _MOST_TASKS, _MOST_PARTIAL_RESULTS = 256, 32
+_TRIPS_PER_CALL = 256
 _HOT_CYCLES = 20_000  # below this, and outside loops, unrolling is not worth its time to compile
 
 
@@ -22,10 +24,12 @@ def _column_totals(kernel: RowKernel) -> list[Statement]:
     return [each for nest in nests for each in nest.statements if each.write is Write.REDUCE]
 
 
-def _plan(kernel: RowKernel, cycles: int) -> tuple[Blocked, int]:
+def _plan(kernel: RowKernel, cycles: int, task_cycles: int) -> tuple[Blocked, int]:
     """The blocks of rows, and how many of them each task takes."""
     rows, totals = kernel.row.extent, _column_totals(kernel)
-    tasks = min(1 << max(cycles // CYCLES_PER_TASK, 1).bit_length() - 1, _MOST_TASKS, rows)
+    # The first split is made early, and further ones only for longer tasks.
+    wanted = max(min(cycles // task_cycles, 2), cycles // (3 * task_cycles), 1)
+    tasks = min(1 << wanted.bit_length() - 1, _MOST_TASKS, rows)
     if totals:
         terms = min(nest.size for nest in kernel.nests if kernel.row in nest.reduced) // max(
             x.buffer.size for x in totals
@@ -71,13 +75,11 @@ def _moved(nest: Nest, moves: dict[Buffer, tuple[Buffer, Index]]) -> Nest:
     )
 
 
-def emit_rows(module: Module, kernel: RowKernel, in_loop: bool) -> list[Launch]:
-    cycles = sum(
-        nest.size * (nest.cost + 4) // (2 * lanes_for(nest, module.target)) for nest in kernel.nests
-    )
-    blocked, per_task = _plan(kernel, cycles)
+def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[Launch]:
+    cycles = estimated_cycles(kernel, module.target)
+    blocked, per_task = _plan(kernel, cycles, around.task_cycles)
     tasks, totals = -(-blocked.blocks // per_task), _column_totals(kernel)
-    writer = KernelWriter(module, in_loop or cycles > _HOT_CYCLES)
+    writer = KernelWriter(module, around.in_loop or cycles > _HOT_CYCLES)
     task, moves = writer.axis("task", tasks, writer.task), {}
     # Each task has its own column totals, on cache lines of its own. A second launch joins them.
     for each in totals if tasks > 1 else ():
@@ -116,6 +118,18 @@ def emit_rows(module: Module, kernel: RowKernel, in_loop: bool) -> list[Launch]:
         launch,
         *(_join_totals(module, x, moves[x.buffer][0], tasks) for x in totals if tasks > 1),
     ]
+
+
+def emit_scalar_loop(module: Module, kernel: RowKernel, running: Buffer) -> Launch:
+    """The body of a loop on a few numbers, which goes round by itself for a while. Returning to
+    the driver now and then lets that look for Ctrl-C."""
+    writer = KernelWriter(module, False)
+    with writer.loop(_TRIPS_PER_CALL):
+        writer.nest(kernel.nests[0])
+        again = writer.value(f"load i8, {writer.pointer(running)}", uint8)
+        with writer.once_if(writer.equal(again, 0)):
+            writer.line(f"ret void\n{writer.fresh('dead')}:")
+    return writer.finish(1, _TRIPS_PER_CALL * estimated_cycles(kernel, module.target))
 
 
 def _join_totals(module: Module, total: Statement, partial: Buffer, tasks: int) -> Launch:
