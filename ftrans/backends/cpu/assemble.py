@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import Any
 
 from ftrans.backends.cpu.driver import Assembly, Call, Instruction, Operation
 from ftrans.backends.cpu.kernels import Launch, Surroundings, surroundings_of
@@ -10,6 +11,7 @@ from ftrans.backends.cpu.products import emit_product
 from ftrans.backends.cpu.rows import emit_rows, emit_scalar_loop
 from ftrans.backends.cpu.target import Target
 from ftrans.compiler.expressions import Buffer
+from ftrans.compiler.forms import form_of
 from ftrans.compiler.memory import padded_size
 from ftrans.compiler.schedule import (
     ARENA,
@@ -36,6 +38,7 @@ class _Assembler:
         self, schedule: Schedule, target: Target, submit: Callable[[str], None] | None
     ) -> None:
         self.submit, self.submitted = submit, 0
+        self.emitted: dict[Any, tuple[list[Launch], list[Buffer]]] = {}
         self.schedule, self.module = schedule, Module(target)
         self.assembly = Assembly(arena_bytes=schedule.arena_bytes)
 
@@ -88,16 +91,25 @@ class _Assembler:
         assembly.arena_bytes = max(assembly.arena_bytes, end)
         self.hand_over(_CHARACTERS_PER_PART)
 
+    def kernel(self, kernel: Kernel, around: Surroundings) -> None:
+        form, buffers = form_of(kernel)
+        if (form, around) not in self.emitted:
+            emit: Any = emit_product if isinstance(kernel, ProductKernel) else emit_rows
+            self.emitted[form, around] = emit(self.module, kernel, around), buffers
+        launches, originals = self.emitted[form, around]
+        own = dict(zip(originals, buffers, strict=True))
+        self.launches(
+            [x._replace(arguments=[own.get(b, b) for b in x.arguments]) for x in launches]
+        )
+
     def block(self, steps: Sequence[Step], in_loop: bool) -> None:
         around = surroundings_of(steps, in_loop, self.module.target)
         for step in steps:
             self.step(step, around)
 
     def step(self, step: Step, around: Surroundings) -> None:
-        if isinstance(step, RowKernel):
-            self.launches(emit_rows(self.module, step, around))
-        elif isinstance(step, ProductKernel):
-            self.launches(emit_product(self.module, step, around))
+        if isinstance(step, Kernel):
+            self.kernel(step, around)
         elif isinstance(step, Copy):
             self.add(
                 Operation.COPY,
