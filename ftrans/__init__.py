@@ -8,7 +8,10 @@ from ftrans import debug, test_util, testing
 from ftrans import ops
 from ftrans import scipy
 from ftrans import optim, random
+from ftrans import distributed
 from ftrans.array import Array
+from ftrans.distributed.launch import device_count, local_device_count, process_count, process_index
+from ftrans.distributed.mapping import pmap
 from ftrans.serialization import load, save
 from ftrans.debug.callbacks import pure_callback
 from ftrans.config import (

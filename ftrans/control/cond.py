@@ -14,8 +14,9 @@ from ftrans.interpreters.split import Splitter, split_program
 from ftrans.interpreters.transpose import transpose_program
 from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.base import is_linear
+from ftrans.primitives.collectives import communicating_axes, in_any_partner
 from ftrans.primitives.elementwise import eq, select
-from ftrans.primitives.shapes import zeros
+from ftrans.primitives.shapes import reshape, zeros
 from ftrans.promotion import int32
 from ftrans.pytrees import chosen, cut, merge, partition, spread
 from ftrans.trace import Params, run, stage_closed
@@ -105,6 +106,9 @@ class Cond(HoldsPrograms):
     def batch_named(
         self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], *, branches: Branches
     ) -> Any:
+        if mapped[0] and axis.size == 1 and not any(map(communicating_axes, branches)):
+            # A lone example, such as one shard of a `pmap`, needs only its own branch.
+            operands, mapped = [reshape(operands[0], ()), *operands[1:]], [False, *mapped[1:]]
         if mapped[0]:
             return batch_flat(partial(_run_all_and_select, branches), axis, operands, mapped)
         out = reduce(either, (batch_program(branch, axis, mapped[1:])[1] for branch in branches))
@@ -129,7 +133,7 @@ def _run_all_and_select(branches: Branches, index: Array, *operands: Array) -> l
     results: list[Array] = []
     for number, branch in enumerate(branches):
         taken = eq(index, number)
-        own = run_masked(branch, taken, *gated(taken, operands))
+        own = run_masked(branch, taken, *gated(in_any_partner(taken, branch), operands))
         results = (
             [select(taken, *pair) for pair in zip(own, results, strict=True)] if number else own
         )

@@ -15,6 +15,7 @@ from ftrans.interpreters.transpose import transpose_call
 from ftrans.ir import Program
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import is_linear
+from ftrans.primitives.collectives import communicating_axes, in_any_partner, pmax
 from ftrans.primitives.indexing import read_row, write_row
 from ftrans.primitives.reductions import reduce_max
 from ftrans.primitives.shapes import add_mapped_axis, dense_tangents, zeros
@@ -96,13 +97,19 @@ class While(Loop):
         pairs = zip(operands[first:], mapped[first:], strict=True)
         carry = [x if flag else add_mapped_axis(x, axis.size) for x, flag in pairs]
 
+        def any_running(running: Array) -> Array:
+            # A process that has finished must stay for as long as others need its collectives.
+            if axis.name in communicating_axes(body):
+                return pmax.across(axis, running)
+            return reduce_max(running, (0,))
+
         def step(_: Array, *carry: Array) -> list[Array]:
             new, _mapped = batch_flat(
                 partial(_step_if_running, body, first), axis, [*fixed, *carry], flags, True
             )
-            return [reduce_max(new[0], (0,)), *new]
+            return [any_running(new[0]), *new]
 
-        return while_flat(step, [reduce_max(carry[0], (0,)), *carry])[1:], flags[first:]
+        return while_flat(step, [any_running(carry[0]), *carry])[1:], flags[first:]
 
     def masked(self, enabled: Array, operands: Sequence[Array], params: Params) -> Any:
         # A discarded example must not start: its loop might never end.
@@ -124,7 +131,7 @@ def while_flat(step: Callable[..., Sequence[Array]], carry: Sequence[Array]) -> 
 
 def _step_if_running(body: Program, constants: int, *operands: Array) -> list[Array]:
     running = operands[constants]
-    new = run_masked(body, running, *gated(running, operands))
+    new = run_masked(body, running, *gated(in_any_partner(running, body), operands))
     return [ew.select(running, *pair) for pair in zip(new, operands[constants:], strict=True)]
 
 

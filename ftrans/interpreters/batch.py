@@ -22,6 +22,8 @@ from ftrans.trace import (
 class Axis(NamedTuple):
     size: int
     name: Hashable = None
+    # Under `pmap`, each of this many processes has `size` members of the named axis.
+    processes: int = 1
 
 
 class Mapped(Tracer):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ftrans import boundary as _boundary
 from ftrans.lax import linalg
 from ftrans.lax.arithmetic import *
+from ftrans.lax.collectives import *
 from ftrans.lax.control_flow import *
 from ftrans.lax.conversion import *
 from ftrans.lax.convolution import *

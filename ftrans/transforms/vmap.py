@@ -17,18 +17,22 @@ from ftrans.transforms.trees import argument_names, leaf_names, name_of, require
 
 
 def _common_size(
-    leaves: Sequence[Any], axes: Sequence[Any], size: int | None, names: Callable[[], list[str]]
+    caller: str,
+    leaves: Sequence[Any],
+    axes: Sequence[Any],
+    size: int | None,
+    names: Callable[[], list[str]],
 ) -> int:
     first = "axis_size"
     for number, (leaf, axis) in enumerate(zip(leaves, axes, strict=True)):
         if axis is None:
             continue
         if not isinstance(axis, int):
-            raise TypeError(f"vmap: in_axes holds integers and None, not {axis!r}.")
+            raise TypeError(f"{caller}: in_axes holds integers and None, not {axis!r}.")
         shape = getattr(leaf, "shape", ())
         if not -len(shape) <= axis < len(shape):
             raise ValueError(
-                f"vmap cannot map axis {axis} of {names()[number]}, which has shape {shape}. "
+                f"{caller} cannot map axis {axis} of {names()[number]}, which has shape {shape}. "
                 "Give it `None` in `in_axes` if every example shares it."
             )
         if size is None:
@@ -40,11 +44,13 @@ def _common_size(
                 else f"{names()[first]} (shape {leaves[first].shape})"
             )
             raise ValueError(
-                f"vmap got mapped axes of different sizes: {size} for {other}, but "
+                f"{caller} got mapped axes of different sizes: {size} for {other}, but "
                 f"{shape[axis]} for {names()[number]} (shape {shape})."
             )
     if size is None:
-        raise ValueError("vmap needs an argument to map over, or an `axis_size`.")
+        raise ValueError(
+            f"{caller} needs an argument to map over{', or an `axis_size`' * (caller == 'vmap')}."
+        )
     return size
 
 
@@ -52,21 +58,25 @@ def _leaf_path(structure: pytrees.Structure, number: int) -> str:
     return pytrees.leaf_paths(structure)[number]
 
 
-def _placed(x: Any, mapped: bool, axis: int | None, size: int, path: Callable[[], str]) -> Any:
+def _placed(
+    caller: str, x: Any, mapped: bool, axis: int | None, size: int, path: Callable[[], str]
+) -> Any:
     if axis is None:
         if mapped:
-            raise ValueError(f"vmap: result{path()} differs by example, but its out_axes is None.")
+            raise ValueError(
+                f"{caller}: result{path()} differs by example, but its out_axes is None."
+            )
         return x
     if isinstance(x, np.ndarray) and x.dtype == promotion.float0:
         return np.moveaxis(np.zeros((size, *x.shape), x.dtype), 0, axis)
     if not isinstance(x, Array):
         raise TypeError(
-            f"vmap: result{path()} is a {type(x).__name__}, which cannot have a mapped axis. "
+            f"{caller}: result{path()} is a {type(x).__name__}, which cannot have a mapped axis. "
             "Give it `None` in `out_axes`."
         )
     x = x if mapped else add_mapped_axis(x, size)
     if not -x.ndim <= axis < x.ndim:
-        raise ValueError(f"vmap: out_axes {axis} is out of range for result{path()}, {x.type}.")
+        raise ValueError(f"{caller}: out_axes {axis} is out of range for result{path()}, {x.type}.")
     if x.type.weak and x.ndim == 1:  # no longer a scalar, so it takes the default width
         x = convert(x, promotion.default_width(x.dtype), x.type.weak)
     return move_axis(x, 0, axis % x.ndim)
@@ -87,6 +97,19 @@ def vmap(
     where the axis goes in the results. Collectives such as `lax.psum` refer to `axis_name`.
     """
     require_callable(fun, "vmap")
+    return map_over("vmap", fun, in_axes, out_axes, axis_name, axis_size)
+
+
+def map_over(
+    caller: str,
+    fun: Callable[..., Any],
+    in_axes: Any,
+    out_axes: Any,
+    axis_name: Hashable,
+    axis_size: int | None,
+    processes: int = 1,
+) -> Callable[..., Any]:
+    """`vmap`, or the part of `pmap` that is like it. Errors name the `caller`."""
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     @wraps(fun, updated=())
@@ -94,11 +117,11 @@ def vmap(
     def mapped_function(*args: Any, **kwargs: Any) -> Any:
         if isinstance(in_axes, tuple) and len(in_axes) != len(args):
             raise ValueError(
-                f"vmap: in_axes has {len(in_axes)} entries, but {name_of(fun)} was called with "
+                f"{caller}: in_axes has {len(in_axes)} entries, but {name_of(fun)} was called with "
                 f"{len(args)} positional arguments."
             )
         leaves, structure = pytrees.flatten((args, kwargs))
-        axes = pytrees.broadcast_prefix(in_axes, structure.child(0), "vmap: in_axes")
+        axes = pytrees.broadcast_prefix(in_axes, structure.child(0), f"{caller}: in_axes")
         axes += [0] * (len(leaves) - len(axes))
 
         def names() -> list[str]:
@@ -107,7 +130,7 @@ def vmap(
                 argument_names(fun, len(args)) + keys, [*args, *map(kwargs.get, keys)]
             )
 
-        size = _common_size(leaves, axes, axis_size, names)
+        size = _common_size(caller, leaves, axes, axis_size, names)
         mapped = [axis is not None for axis in axes]
         shared, arrays = pytrees.partition(mapped, leaves)
         pairs = zip(map(as_array, arrays), pytrees.chosen(mapped, axes), strict=True)
@@ -121,10 +144,11 @@ def vmap(
             require_not_escaped(results)
             return [as_array(x) if is_array_like(x) else x for x in results]
 
-        results, flags = batch_flat(flat, Axis(size, axis_name), operands, [True] * len(operands))
-        places = pytrees.broadcast_prefix(out_axes, outputs[0], "vmap: out_axes")
+        axis = Axis(size, axis_name, processes)
+        results, flags = batch_flat(flat, axis, operands, [True] * len(operands))
+        places = pytrees.broadcast_prefix(out_axes, outputs[0], f"{caller}: out_axes")
         return outputs[0].unflatten(
-            _placed(x, flag, place, size, partial(_leaf_path, outputs[0], number))
+            _placed(caller, x, flag, place, size, partial(_leaf_path, outputs[0], number))
             for number, (x, flag, place) in enumerate(zip(results, flags, places, strict=True))
         )
 

@@ -1,6 +1,7 @@
 """Uses of every primitive. A test fails until a new primitive has a row here."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ftrans import lax, promotion
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import indexing, linalg_solve, linalg_spectral, reductions, shapes, windows
 from ftrans.primitives.contraction import contract
+from ftrans.primitives.processes import agree, exchange
 from ftrans.primitives.windows import Window
 from ftrans.trace import Primitive
 from tests.support.program_prelude import with_custom_jvp, with_custom_vjp
@@ -52,6 +54,10 @@ class Indices(NamedTuple):
 def use(function, *operands, modes=("fwd", "rev")):
     """A plain tuple stands for floats of that shape."""
     return Use(function, tuple(Floats(x) if type(x) is tuple else x for x in operands), modes)
+
+
+def _members(collective):
+    return use(ftrans.vmap(lambda x: jnp.sin(x * collective(x * x)), axis_name="i"), (3, 3))
 
 
 def _names(text, count):
@@ -215,6 +221,20 @@ TABLE = {
     "scan": [use(lambda x, ws: lax.scan(lambda x, w: (_layer(x, w), x), x, ws), (2,), (3,))],
     "while": [use(_loop, (2,), (), _START)],
     "linear_solve": [use(_implicit, _MATRIX, (3,))],
+    "psum": [_members(lambda x: lax.psum(x, "i"))],
+    "pmax": [_members(lambda x: lax.pmax(x, "i"))],
+    "pmin": [_members(lambda x: lax.pmin(x, "i"))],
+    "all_gather": [_members(lambda x: lax.all_gather(x, "i").T @ x)],
+    "psum_scatter": [_members(lambda x: lax.psum_scatter(x, "i"))],
+    "all_to_all": [_members(lambda x: lax.all_to_all(x, "i", 0, 0))],
+    "ppermute": [_members(lambda x: lax.ppermute(x, "i", [(0, 1), (2, 0)]))],
+    "axis_index": [_members(lambda x: lax.axis_index("i"))],
+    # In a world of one process. tests/distributed has real jobs.
+    "exchange": [
+        *(use(partial(exchange, kind), (3, 2)) for kind in ["sum", "max", "gather", "scatter"]),
+        use(lambda x: exchange("permute", x, ((0, 1), (2, 0))), (3, 2)),
+    ],
+    "agree": [use(lambda x: agree(["a claim"]) or x * x, (3,))],
     "fail": [use(_checked, (3,), Indices((), 0, 3))],
     "debug_callback": [use(_reported, (3,))],
     "pure_callback": [use(lambda x: ftrans.pure_callback(np.cumsum, x, x), (3,), modes=())],

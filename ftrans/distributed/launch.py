@@ -1,0 +1,143 @@
+"""Joining the job that a launcher has started, sharing out the machine, and leaving again."""
+
+import atexit
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ftrans.distributed.mpi import DisagreementError, MpiWorld
+from ftrans.transforms.jit import clear_caches
+from ftrans.transforms.placement import devices
+from ftrans.world import World, job
+
+# Where MPICH and Intel MPI, Open MPI, and Slurm's srun put the number of processes.
+_COUNT_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_is_initialized = False
+
+
+def launched_count() -> int:
+    """How many processes the launcher says that it started."""
+    return next((int(os.environ[name]) for name in _COUNT_VARIABLES if name in os.environ), 1)
+
+
+def _import_mpi() -> Any:
+    try:
+        return importlib.import_module("mpi4py.MPI")
+    except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no MPI library
+        raise ImportError(
+            "A job of several processes needs mpi4py and an MPI library. "
+            "Install both with: pip install 'ftrans[mpi]'"
+        ) from error
+
+
+def initialize(*, timeout: float | None = 1800.0) -> None:
+    """Join the job that `mpiexec` or `srun` started. Without a launcher, be a job of one.
+
+    Call it first, on every process. This process takes its share of the machine's cores, and one
+    GPU if there are any. From now on, an uncaught exception ends the whole job. A process that
+    waits for the others for more than `timeout` seconds raises `TimeoutError`.
+    """
+    global _is_initialized
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"timeout is a positive number of seconds or None, not {timeout}.")
+    if _is_initialized:
+        return
+    # A PMIx launcher need not say how many there are.
+    if launched_count() > 1 or "PMIX_RANK" in os.environ:
+        mpi = _import_mpi()
+        if mpi.COMM_WORLD.size < launched_count():
+            raise RuntimeError(
+                f"The launcher started {launched_count()} processes, but MPI sees "
+                f"{mpi.COMM_WORLD.size}, so the two do not belong together. Use the `mpiexec` of "
+                "the MPI library that mpi4py loads, or `srun --mpi=pmi2` with MPICH."
+            )
+        if mpi.COMM_WORLD.size > 1:
+            _join(MpiWorld(mpi, timeout))
+    _is_initialized = True
+
+
+def _join(world: MpiWorld) -> None:
+    job.world = world
+    sys.excepthook = partial(_end_job, world, sys.excepthook)
+    atexit.register(_leave_at_exit, world, os.getpid())
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    position, neighbours = world.on_this_machine(cores)
+    _take_cores(sum(not cores.isdisjoint(theirs) for theirs in neighbours))
+    _take_gpu(position)
+    # Whatever has been traced or compiled so far assumed a world of one.
+    clear_caches()
+
+
+def _take_cores(sharers: int) -> None:
+    """`sharers` processes, this one among them, may run on this one's cores."""
+    if not os.environ.get("FTRANS_NUM_THREADS", "").strip():
+        target = importlib.import_module("ftrans.backends.cpu.target")
+        os.environ["FTRANS_NUM_THREADS"] = str(max(target.thread_count() // sharers, 1))
+        target.host_target.cache_clear()
+
+
+def _take_gpu(position: int) -> None:
+    """Hide all cards but one from CUDA, which reads this variable when it starts."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = [str(position)] if visible is None else visible.split(",")
+    os.environ["CUDA_VISIBLE_DEVICES"] = cards[position % len(cards)]
+
+
+def _end_job(world: MpiWorld, report: Callable[..., Any], *exception: Any) -> None:
+    try:
+        print(f"Process {world.index} of {world.count} failed, and ends the job:", file=sys.stderr)
+        report(*exception)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        world.wait_for_other_failures()
+        time.sleep(0.1)  # for the launcher to pass the message on
+    finally:
+        world.abort()
+
+
+def _leave_at_exit(world: MpiWorld, process_id: int) -> None:
+    if os.getpid() != process_id:  # a forked child is no member of the job
+        return
+    try:
+        world.leave()
+    except (DisagreementError, KeyboardInterrupt) as error:
+        _end_job(world, sys.__excepthook__, type(error), error.with_traceback(None), None)
+
+
+def is_initialized() -> bool:
+    """Whether `initialize` has been called."""
+    return _is_initialized
+
+
+def shutdown() -> None:
+    """Wait until every process has finished its collectives. None may follow.
+
+    This happens by itself when the interpreter exits.
+    """
+    world: World = job.world
+    if isinstance(world, MpiWorld):
+        world.leave()
+
+
+def process_index(backend: str | None = None) -> int:
+    """This process's number in the job, from 0. It is the same for every `backend`."""
+    return job.world.index
+
+
+def process_count(backend: str | None = None) -> int:
+    """How many processes the job has. It is the same for every `backend`."""
+    return job.world.count
+
+
+def local_device_count(backend: str | None = None) -> int:
+    """How many devices this process drives in a `pmap`, which is always one."""
+    return len(devices(backend)[:1])
+
+
+def device_count(backend: str | None = None) -> int:
+    """How many devices the whole job drives: one for each process."""
+    return process_count() * local_device_count(backend)

@@ -1,0 +1,123 @@
+"""`pmap`: a compiled `vmap` whose named axis spans the processes of the job."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import wraps
+from typing import Any
+
+from ftrans import pytrees
+from ftrans.array import Array, as_array
+from ftrans.boundary import user_facing
+from ftrans.distributed.buckets import merge_reductions
+from ftrans.distributed.launch import is_initialized, launched_count
+from ftrans.interpreters.batch import Axis, named_axes
+from ftrans.ir import Program, programs_in
+from ftrans.primitives.collectives import Collective, axis_index
+from ftrans.primitives.processes import agree
+from ftrans.source import warn_user
+from ftrans.trace import run
+from ftrans.transforms.jit import jit, trace_of
+from ftrans.transforms.trees import name_of, require_callable
+from ftrans.transforms.vmap import map_over
+from ftrans.world import job
+
+# Even an axis that the user does not name must be seen by a `pmap` inside it.
+_UNNAMED = "<pmap>"
+
+
+def _collectives_in(program: Program, name: Hashable) -> Iterator[str]:
+    for primitive, operands, params, _, _ in program.equations:
+        if isinstance(primitive, Collective) and primitive is not axis_index:
+            if params["name"] == name:
+                route = f" along {list(params['pairs'])}" if "pairs" in params else ""
+                yield f"{primitive.name} of {_plain_type(operands[0])}{route}"
+        elif name in primitive.axis_names(params):
+            steps = f" of {params['length']} steps" if "length" in params else ""
+            inner = [line for each in programs_in(params) for line in _collectives_in(each, name)]
+            yield from (f"{line}, in a {primitive.name}{steps}" for line in inner)
+
+
+def _plain_type(x: Any) -> str:
+    """Without its weakness, on which processes need not agree."""
+    return str(x.type.with_dtype(x.dtype))
+
+
+def _run_in_step(
+    fun: Callable[..., Any], axis: Axis, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """Call the jitted `fun` on one shard, once all processes are seen to do the same."""
+    traced, arguments = trace_of(fun, args, kwargs)
+    operands: list[Array] = [as_array(x) for x in arguments.operands]
+    pairs = zip(arguments.operand_names(), operands, strict=True)
+    agree(
+        [
+            f"a pmap over {axis.size} shard{'s' * (axis.size != 1)} in each process",
+            *_collectives_in(traced.program, axis.name),
+            *(f"a pmap whose argument {name} is {_plain_type(x)}" for name, x in pairs),
+        ]
+    )
+    program = merge_reductions(traced.program, axis.name)
+    return traced.outputs.unflatten(run(program, *traced.captured, *operands))
+
+
+def _processes_to_span() -> int:
+    if launched_count() > 1 and not is_initialized():
+        warn_user(
+            f"This process is one of {launched_count()}, but pmap spans only itself. To span them "
+            "all, call `ftrans.distributed.initialize()` first."
+        )
+    return 1 if any(axis.processes > 1 for axis in named_axes()) else job.world.count
+
+
+def _with_statics_unmapped(in_axes: Any, static: Sequence[int], count: int) -> Any:
+    axes = list(in_axes) if isinstance(in_axes, (tuple, list)) else [in_axes] * count
+    if len(axes) == count:  # otherwise `map_over` reports it
+        for position in static:
+            if -count <= position < count:
+                axes[position] = None
+    return tuple(axes)
+
+
+@user_facing
+def pmap(
+    fun: Callable[..., Any],
+    axis_name: Hashable = None,
+    *,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    static_broadcasted_argnums: int | Sequence[int] = (),
+    axis_size: int | None = None,
+    donate_argnums: int | Sequence[int] = (),
+) -> Callable[..., Any]:
+    """Compile `fun` and map it over an axis that spans every process of the job.
+
+    The mapped axis of the arguments and results holds this process's shards: usually one, and
+    equally many in each process. Collectives over `axis_name` see the shards of all processes, in
+    the order of `process_index()`. Every process must make the same calls. `in_axes` and
+    `out_axes` are as in `vmap`, and static and donated arguments as in `jit`. `axis_size`, if it
+    is given, must be the number of shards in the whole job.
+    """
+    require_callable(fun, "pmap")
+    name = _UNNAMED if axis_name is None else axis_name
+    static = tuple(pytrees.flatten(static_broadcasted_argnums)[0])
+
+    @wraps(fun, updated=())
+    def over_the_job(*args: Any, **kwargs: Any) -> Any:
+        processes = _processes_to_span()
+
+        @wraps(fun, updated=())
+        def one_shard(*args: Any, **kwargs: Any) -> Any:
+            axis = named_axes()[0]
+            if axis_size not in (None, axis.size * processes):
+                raise ValueError(
+                    f"pmap of {name_of(fun)} has axis_size={axis_size}, but got {axis.size} shards "
+                    f"in each of {processes} processes."
+                )
+            if processes == 1:
+                return fun(*args, **kwargs)
+            return _run_in_step(jit(fun, static_argnums=static), axis, args, kwargs)
+
+        axes = _with_statics_unmapped(in_axes, static, len(args))
+        mapped = map_over("pmap", one_shard, axes, out_axes, name, None, processes)
+        return mapped(*args, **kwargs)
+
+    return jit(over_the_job, static_argnums=static, donate_argnums=donate_argnums)

@@ -1,0 +1,196 @@
+"""Collectives over MPI, each after a check that all processes are making the same call.
+
+MPI hangs or mixes up data when calls do not match. So every call starts with one tiny reduction,
+of the same form whatever follows, that compares a digest of what each process is about to do.
+"""
+
+import hashlib
+import itertools
+import math
+import os
+import threading
+import time
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ftrans.array import ArrayType, HostArray
+from ftrans.distributed.nccl import Nccl
+from ftrans.promotion import KINDS
+from ftrans.world import Pairs, World, result_shape, transfers
+
+Claim = tuple[str, ...]
+
+_LEAVING = ("the end of the program",)
+_LAX_NAMES = {"sum": "psum", "max": "pmax", "min": "pmin", "gather": "all_gather"}
+_LAX_NAMES |= {"scatter": "psum_scatter", "permute": "ppermute"}
+# A longer wait sleeps between polls, which leaves the core to a process that may share it.
+_SPIN_SECONDS = 0.002
+_NAP_SECONDS = 0.0001
+# How long a process that has failed lets the others report their own errors.
+_GRACE_SECONDS = 1.0
+
+
+class DisagreementError(RuntimeError):
+    """The processes of a job did not make the same collective calls."""
+
+
+@lru_cache(maxsize=1024)
+def _digest(claim: Claim) -> HostArray:
+    """A hash and its negative: their maxima over processes are unchanged only if all agree."""
+    value = int.from_bytes(hashlib.blake2b(repr(claim).encode(), digest_size=7).digest())
+    return np.array([value, -value], np.int64)
+
+
+@lru_cache(maxsize=1024)
+def _describe(kind: str, shape: tuple[int, ...], dtype: Any, pairs: Pairs) -> Claim:
+    route = f" along {list(pairs)}" if pairs else ""
+    return (f"{_LAX_NAMES.get(kind, kind)} of {ArrayType(shape, dtype)}{route}",)
+
+
+def _explain(claims: list[Claim]) -> str:
+    """Show the first line on which the claims differ."""
+    columns = itertools.zip_longest(*claims, fillvalue="nothing more")
+    lines = next(column for column in columns if len(set(column)) > 1)
+    processes: dict[str, list[str]] = {}
+    for index, line in enumerate(lines):
+        processes.setdefault(line, []).append(str(index))
+    listed = "".join(
+        f"\n  process{'es' * (len(indices) > 1)} {', '.join(indices)}: {line}"
+        for line, indices in processes.items()
+    )
+    return (
+        f"The processes disagree on what comes next:{listed}\n"
+        "Every process must make the same collective calls, in the same order, on the same shapes "
+        "and dtypes. Look for a branch on `process_index()`, a loop whose length differs, or a "
+        "last batch that is shorter on some."
+    )
+
+
+def _bytes_of(x: HostArray) -> HostArray:
+    """A view that MPI can move whatever the dtype is."""
+    return x.reshape(-1).view(np.uint8)
+
+
+def _mirror_negatives(bits: HostArray) -> HostArray:
+    """Between the bits of floats and integers that are ordered as those floats are, either way."""
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+class MpiWorld(World):
+    """All the processes of `COMM_WORLD`. `mpi` is the module `mpi4py.MPI`."""
+
+    def __init__(self, mpi: Any, timeout: float | None) -> None:
+        self.mpi, self.timeout = mpi, timeout or math.inf
+        # Copies, so that nothing here can match a call that the user makes through mpi4py.
+        self.communicator, self.failures = mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
+        self.index, self.count = self.communicator.rank, self.communicator.size
+        self.lock = threading.RLock()
+        self.has_left = False
+        self.unfinished: tuple[Any, ...] = ()  # a check that was given up, and its buffers
+        self.nccl: Nccl | None = None
+
+    def on_this_machine(self, value: Any) -> tuple[int, list[Any]]:
+        """This process's position among those on its machine, and the `value` of each of them."""
+        machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
+        found = machine.rank, machine.allgather(value)
+        machine.Free()
+        return found
+
+    def _completes(self, request: Any, seconds: float) -> bool:
+        """Wait by polling, since a blocking call would ignore both the time and Ctrl-C."""
+        start = time.monotonic()
+        while not request.Test():
+            waited = time.monotonic() - start
+            if waited > seconds:
+                return False
+            if waited > _SPIN_SECONDS or not hasattr(os, "sched_yield"):
+                time.sleep(_NAP_SECONDS)
+            else:
+                os.sched_yield()
+        return True
+
+    def agree(self, claim: Claim) -> None:
+        with self.lock:
+            if self.has_left or self.unfinished:
+                why = "has ended" if self.has_left else "was interrupted in an earlier collective"
+                raise DisagreementError(f"The job {why}, so it cannot go on to {claim[0]}.")
+            own, largest = _digest(claim), np.empty(2, np.int64)
+            request = self.communicator.Iallreduce(own, largest, self.mpi.MAX)
+            self.unfinished = request, own, largest
+            # One that has finished may wait for long while another writes out the results.
+            if not self._completes(request, math.inf if claim is _LEAVING else self.timeout):
+                raise TimeoutError(
+                    f"Process {self.index} has waited {self.timeout:g} s for the others at "
+                    f"{claim[0]}. If they can rightly take so long, give "
+                    "`distributed.initialize` a larger `timeout`."
+                )
+            self.unfinished = ()
+            if largest[0] != -largest[1]:
+                claims = self.communicator.allgather(claim)
+                self.has_left = _LEAVING in claims
+                raise DisagreementError(_explain(claims))
+
+    def leave(self) -> None:
+        """Tell the others that no more collectives follow, so that none waits for one."""
+        if not self.has_left and not self.mpi.Is_finalized():
+            self.agree(_LEAVING)
+            self.has_left = True
+
+    def wait_for_other_failures(self) -> None:
+        if not self.mpi.Is_finalized():
+            self._completes(self.failures.Ibarrier(), _GRACE_SECONDS)
+
+    def abort(self) -> None:
+        if not self.mpi.Is_finalized():
+            self.mpi.COMM_WORLD.Abort(1)
+
+    def broadcast(self, claim: Claim, value: Any, source: int) -> Any:
+        with self.lock:
+            self.agree(claim)
+            return self.communicator.bcast(value, source)
+
+    def exchange(self, kind: str, rows: Any, pairs: Pairs = ()) -> Any:
+        on_host = isinstance(rows, np.ndarray)
+        claim = _describe(kind, rows.shape, rows.dtype, pairs)
+        with self.lock:
+            self.agree(claim if on_host else (f"{claim[0]} on a GPU",))
+            if not on_host:
+                self.nccl = self.nccl or Nccl(self.index, self.count, self.communicator.bcast)
+                return self.nccl.exchange(kind, rows, pairs)
+            rows = np.ascontiguousarray(rows)
+            if kind in ("max", "min"):
+                return self._extremum(kind, super().exchange(kind, rows))
+            if kind == "permute":
+                return self._permute(rows, pairs)
+            result = np.empty(result_shape(kind, rows.shape, self.count), rows.dtype)
+            if kind == "sum":
+                self.communicator.Allreduce(rows, result, self.mpi.SUM)
+            elif kind == "scatter":
+                self.communicator.Reduce_scatter_block(rows, result, self.mpi.SUM)
+            elif kind == "gather":
+                self.communicator.Allgather(_bytes_of(rows), _bytes_of(result))
+            else:
+                self.communicator.Alltoall(_bytes_of(rows), _bytes_of(result))
+            return result
+
+    def _extremum(self, kind: str, row: HostArray) -> HostArray:
+        """Reduce floats as integers, because MPI knows no halves and may lose a NaN."""
+        is_float = KINDS[row.dtype] == "f"
+        keys = row.view(np.uint8) if row.dtype == bool else row
+        if is_float:
+            keys = _mirror_negatives(row.view(f"i{row.itemsize}"))
+            keys[np.isnan(row)] = getattr(np.iinfo(keys.dtype), kind)  # both ends are NaNs
+        self.communicator.Allreduce(self.mpi.IN_PLACE, keys, getattr(self.mpi, kind.upper()))
+        return (_mirror_negatives(keys) if is_float else keys).view(row.dtype)
+
+    def _permute(self, rows: HostArray, pairs: Pairs) -> HostArray:
+        result = np.zeros(rows.shape, rows.dtype)
+        sends, receives = transfers(pairs, len(rows), self.index)
+        link = self.communicator
+        self.mpi.Request.Waitall(
+            [link.Irecv(_bytes_of(result[row, ...]), process) for row, process in receives]
+            + [link.Isend(_bytes_of(rows[row, ...]), process) for row, process in sends]
+        )
+        return result

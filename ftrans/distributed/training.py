@@ -1,0 +1,106 @@
+"""What a data-parallel job needs around its step: equal starts, shards and checkpoints."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ftrans import pytrees, serialization
+from ftrans.array import Array, Concrete, as_array, is_array_like, type_of
+from ftrans.lax.operands import normalize_axis, settle
+from ftrans.primitives.shapes import add_mapped_axis, reshape, slice_axis
+from ftrans.transforms.placement import device_put
+from ftrans.world import job
+
+
+def _each_array(function: Callable[[str, Any], Any], tree: Any) -> Any:
+    """Apply `function(path, leaf)` to arrays and numbers, and keep other leaves."""
+    leaves, structure = pytrees.flatten(tree)
+    pairs = zip(pytrees.leaf_paths(structure), leaves, strict=True)
+    return structure.unflatten(function(path, x) if is_array_like(x) else x for path, x in pairs)
+
+
+def barrier(name: str = "") -> None:
+    """Wait until every process has reached a barrier with this name."""
+    job.world.agree((f"barrier({name!r})",))
+
+
+def broadcast(tree: Any, source: int = 0) -> Any:
+    """Give every process the leaves of the tree that process `source` passes.
+
+    All must pass trees with the same structure, shapes and dtypes.
+    """
+    world = job.world
+    if not 0 <= operator.index(source) < world.count:
+        raise ValueError(f"broadcast has no process {source} to read: the job has {world.count}.")
+    leaves, structure = pytrees.flatten(tree)
+    claim = [f"a broadcast from process {source}"]
+    for path, x in zip(pytrees.leaf_paths(structure), leaves, strict=True):
+        form = type_of(x).with_dtype(type_of(x).dtype) if is_array_like(x) else type(x).__name__
+        claim.append(f"a broadcast in which tree{path} is {form}")
+    sent = [x._value("array") if isinstance(x, Array) else x for x in leaves]
+    received = world.broadcast(tuple(claim), sent, source)
+    return structure.unflatten(
+        device_put(Concrete(np.asarray(new, old.dtype), old.type))
+        if isinstance(old, Array)
+        else new
+        for old, new in zip(leaves, received, strict=True)
+    )
+
+
+def shard(batch: Any, axis: int = 0) -> Any:
+    """Take this process's share of each array along `axis`, ready to be passed to a `pmap`.
+
+    Every process passes the whole batch. The results have a new first axis of length one.
+    """
+    index, count = job.world.index, job.world.count
+
+    def own_share(path: str, x: Any) -> Any:
+        shape = np.shape(x)
+        if not -len(shape) <= axis < len(shape) or shape[axis] % count:
+            raise ValueError(
+                f"shard cannot cut axis {axis} of batch{path}, which has shape {shape}, into equal "
+                f"parts for {count} process{'es' * (count > 1)}. Pad it or drop the remainder."
+            )
+        position, length = normalize_axis(axis, len(shape)), shape[axis] // count
+        start, stop = index * length, (index + 1) * length
+        if isinstance(x, np.ndarray):  # copy only the share
+            return as_array(x[np.newaxis, *[slice(None)] * position, start:stop])
+        return add_mapped_axis(slice_axis(x, position, start, stop), 1)
+
+    return _each_array(own_share, batch)
+
+
+def replicate(tree: Any) -> Any:
+    """Give each array a new first axis of length one: this process's copy, for a `pmap` to map."""
+    return _each_array(lambda _, x: add_mapped_axis(settle(as_array(x)), 1), tree)
+
+
+def unreplicate(tree: Any) -> Any:
+    """Take this process's first shard of each array, such as one copy of a `pmap`'s result."""
+
+    def first(path: str, x: Any) -> Array:
+        if not np.shape(x) or not np.shape(x)[0]:
+            raise ValueError(f"unreplicate finds no shard in tree{path}, of shape {np.shape(x)}.")
+        return reshape(slice_axis(as_array(x), 0, 0, 1), np.shape(x)[1:])
+
+    return _each_array(first, tree)
+
+
+def save(path: serialization.FilePath, tree: Any) -> None:
+    """Have process 0 write its tree with `ftrans.save`. Every process must call this.
+
+    All return once the file is whole, and all raise if it could not be written.
+    """
+    world, failure = job.world, None
+    try:
+        if world.index == 0:
+            serialization.save(path, tree)
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+        raise
+    finally:
+        failure = world.broadcast(("distributed.save",), failure, 0)
+    if failure:
+        raise OSError(f"Process 0 could not save {path}. {failure}")
