@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import Any, Self
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, Self, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -20,9 +20,17 @@ from ftrans import promotion
 from ftrans.promotion import DType
 
 _interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
-_recent: deque[Any] = deque(maxlen=4096)  # most nodes are wanted again soon after their last use
+
 _serials = itertools.count()
 _NO_AXES: frozenset[Axis] = frozenset()
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _remembered(method: Method) -> Method:
+    """A program does the same index arithmetic over and over, as its arrays share their shapes."""
+    return cast(Method, lru_cache(maxsize=4096)(method))
 
 
 class Buffer:
@@ -56,7 +64,7 @@ class Node:
             for child in node.children:
                 node.axes = node.axes | child.axes if node.axes else child.axes
             node = _interned.setdefault(key, node)
-            _recent.append(node)
+
         return node
 
     def define(self, *fields: Any) -> None:
@@ -141,6 +149,7 @@ class Index(Node):
             self.low += factor * (term.low if factor > 0 else term.high)
             self.high += factor * (term.high if factor > 0 else term.low)
 
+    @_remembered
     def rebuild(self, *children: Any) -> Index:
         factors: dict[Term, int] = {}
         constant = self.constant
@@ -158,6 +167,7 @@ class Index(Node):
                 return None
         return found
 
+    @_remembered
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other) if other else self
@@ -169,6 +179,7 @@ class Index(Node):
     def __sub__(self, other: Index | int) -> Index:
         return self + other * -1
 
+    @_remembered
     def __mul__(self, scale: int) -> Index:
         if scale == 1:
             return self
@@ -188,6 +199,7 @@ class Index(Node):
         carried = rest.low // divisor
         return Index(whole, carried), rest + -carried * divisor
 
+    @_remembered
     def _divide(self, divisor: int) -> tuple[Index, Index]:
         whole, rest = self._split(divisor)
         if rest.high < divisor:
@@ -329,16 +341,21 @@ def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> l
     """Every node under `roots` once, children first, without entering those to `skip`."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(roots))]
+    # Each entry is a node and its children that are still to visit.
+    stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(roots))]
     while stack:
-        node, finished = stack.pop()
-        if finished:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if skip is None or not skip(node):
-                stack.append((node, True))
-                stack += [(child, False) for child in reversed(node.children)]
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if skip is not None and skip(node):
+                    continue
+                if node.children:
+                    stack.append((node, iter(node.children)))
+                    break
+                order.append(node)
+        else:
+            order.append(stack.pop()[0])
+    order.pop()
     return order
 
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from ftrans.compiler.expressions import Axis, Index, Node, Position, Quotient, Remainder, as_index
@@ -32,11 +33,16 @@ def extents_between(cuts: set[int]) -> list[int] | None:
     return None if any(b % a for a, b in pairs) else [b // a for a, b in pairs]
 
 
+@lru_cache(maxsize=1024)
+def counted_by(old: tuple[Axis, ...], new: tuple[Axis, ...]) -> dict[Axis, Index]:
+    return dict(zip(old, unravel(flat_index(new), extents_of(old)), strict=True))
+
+
 def reframed(nest: Nest, axes: Sequence[Axis]) -> Nest:
     """Visit the same points in the same order, counted by other axes."""
     if tuple(axes) == nest.axes:
         return nest
-    values = dict(zip(nest.axes, unravel(flat_index(axes), extents_of(nest.axes)), strict=True))
+    values = counted_by(nest.axes, tuple(axes))
     reduced = frozenset().union(*(values[axis].axes for axis in nest.reduced))
     return nest.over(axes, reduced, values)
 
@@ -132,6 +138,6 @@ def natural_rows(nest: Nest, frame: Sequence[tuple[int, bool]]) -> int:
     return math.prod(leading)
 
 
-def as_rows(nest: Nest, cuts: Sequence[int]) -> Nest:
-    """The nest with `cuts[0]` rows as its first axis, and inner axes between the other cuts."""
-    return reframed(nest, (Axis("row", cuts[0]), *axes_for([b // a for a, b in pairwise(cuts)])))
+def row_axes(cuts: Sequence[int]) -> tuple[Axis, ...]:
+    """`cuts[0]` rows as a first axis, and inner axes between the other cuts."""
+    return Axis("row", cuts[0]), *axes_for([b // a for a, b in pairwise(cuts)])

@@ -89,8 +89,13 @@ class Work:
     def in_rows(self, rows: int, cuts: Collection[int] = ()) -> Nest:
         key = (rows, *sorted(cut for cut in self.cuts.union(cuts) if cut > rows))
         if key not in self.framed:
-            self.framed[key] = frames.as_rows(self.nest, key)
+            self.framed[key] = frames.reframed(self.nest, frames.row_axes(key))
         return self.framed[key]
+
+    def stays_in_row(self, access: Load | Statement, row: Axis) -> bool:
+        cuts = (row.extent, *sorted(cut for cut in self.cuts if cut > row.extent))
+        values = frames.counted_by(self.nest.axes, frames.row_axes(cuts))
+        return is_row_local(access.buffer, substitute([access.offset], values)[0], row)
 
     def can_have_rows(self, rows: int) -> bool:
         inner = {rows, *(cut for cut in self.cuts if cut > rows)}
@@ -255,14 +260,13 @@ class RowGroup(Group):
     def _crosses_rows(self, works: Sequence[Work], rows: int) -> str:
         row = Axis("row", rows)
         for work in works:
-            for load in self.own_loads(work.in_rows(rows)) if self.own_loads(work.nest) else ():
-                if not is_row_local(load.buffer, load.offset, row):
+            for load in self.own_loads(work.nest):
+                if not work.stays_in_row(load, row):
                     return "it reads other rows than its own"
                 for writer in self.writers[load.buffer]:
-                    nest = writer.in_rows(rows)
-                    if row in nest.reduced:
+                    if rows > 1 and writer.frame[0][1]:
                         return "it needs a sum over all rows"
-                    if not all(is_row_local(x.buffer, x.offset, row) for x in nest.statements):
+                    if not all(writer.stays_in_row(x, row) for x in writer.nest.statements):
                         return "what it reads is written across rows"
         return ""
 

@@ -11,7 +11,7 @@ from ftrans.trace import run
 
 
 def simplify(program: Program, hints: Hints) -> Program:
-    function = partial(run, remove_dead_code(program))
+    function = partial(run, products.with_transposes_folded(remove_dead_code(program)))
     result, captured = simplified(function, program.input_types, Simplifier(hints))
     assert not captured, "a rule may use literals and its operands, but no other array"
     return result

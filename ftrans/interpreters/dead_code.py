@@ -1,5 +1,6 @@
 """Removing what nothing needs, inside loops and branches too."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ftrans.ir import Program, Var, per_program
@@ -26,6 +27,11 @@ def prune(
 
 def remove_dead_code(program: Program, keep_effects: bool = True) -> Program:
     return prune(program, [True] * len(program.outputs), keep_effects)[0]
+
+
+def count_uses(program: Program) -> Counter[Var]:
+    atoms = [*program.outputs, *(x for each in program.equations for x in each.operands)]
+    return Counter(x for x in atoms if type(x) is Var)
 
 
 def with_inputs(program: Program, keep: Sequence[bool]) -> Program:

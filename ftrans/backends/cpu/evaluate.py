@@ -51,6 +51,7 @@ class Evaluator:
         self.floor = function.scopes[-1]  # loads must not move above what wrote their buffers
         self.values: dict[Any, Value] = dict(bound)
         self.lane, self.width = Axis("lane", 1), 1
+        self.look_ahead = 0  # with each vector, fetch the line this many elements on
 
     def bind(self, value: Value, extent: int) -> Index:
         """A new axis that has this value."""
@@ -184,7 +185,10 @@ class Evaluator:
             found = read(self.address(buffer, offset), 1)
         elif stride is not None and abs(stride) <= _WIDEST_SHUFFLED_STRIDE:
             lowest, span = min(stride * (count - 1), 0), abs(stride) * (count - 1) + 1
-            found = read(self.address(buffer, offset - self.lane.index * stride + lowest), span)
+            first = offset - self.lane.index * stride + lowest
+            found = read(self.address(buffer, first), span)
+            if self.look_ahead:
+                function.prefetch(self.address(buffer, first + self.look_ahead), 1)
             if stride != 1 or span != self.width:
                 lanes = [
                     stride * lane - lowest if lane < count else span for lane in range(self.width)

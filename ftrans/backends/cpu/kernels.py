@@ -87,9 +87,13 @@ class KernelWriter(Function):
             self.short[axis] = Short(length, last)
         return axis
 
-    def nest(self, nest: Nest, vector: Vector | None = None, add_to: bool = False) -> None:
+    def nest(
+        self, nest: Nest, vector: Vector | None = None, add_to: bool = False, look_ahead: int = 0
+    ) -> None:
         vector = vector or choose_vector(nest, self.target, self.short, self.hot)
-        NestWriter(self, self.pointer, self.bound, nest, vector, self.short, add_to).emit()
+        writer = NestWriter(self, self.pointer, self.bound, nest, vector, self.short, add_to)
+        writer.look_ahead = look_ahead
+        writer.emit()
 
     def finish(self, tasks: int, cycles: int) -> Launch:
         self.line("ret void")

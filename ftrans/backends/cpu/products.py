@@ -33,6 +33,7 @@ from ftrans.primitives.shapes import unravel
 from ftrans.promotion import bool_, int64
 
 _ZERO = as_index(0)
+_ROWS_AHEAD = 6
 _STRIPS_PER_PACK = 8  # three whole cache lines of float32
 _PREFETCHED_BYTES = 256 * 1024  # an array of this size is probably not in the L2 cache
 
@@ -81,6 +82,14 @@ class ProductWriter(KernelWriter):
 
     def _store(self, axes: list[Axis], vector: Vector | None, *statements: Statement) -> None:
         self.nest(Nest(tuple(axes), frozenset(), statements), vector)
+
+    def _pack(self, vector: Vector, *statements: Statement) -> None:
+        """Copy a part of the sum. Its rows lie far apart, which defeats the hardware's prefetching."""
+        nest = Nest((self.segment, self.step, vector.axis), frozenset(), statements)
+        source = nest.loads[0]
+        stride = source.offset.stride(self.step) or 0
+        far = source.buffer.nbytes >= _PREFETCHED_BYTES and abs(stride) >= 128
+        self.nest(nest, vector, look_ahead=stride * _ROWS_AHEAD * far)
 
     def _address(self, buffer: Buffer, offset: Index) -> Value:
         return Evaluator(self, self.pointer, self.bound).address(buffer, offset)
@@ -179,8 +188,7 @@ class ProductWriter(KernelWriter):
             or stride in (None, 1)
             or self.plan.steps.last < side
         ):
-            self._store(
-                [self.segment, self.step, column],
+            self._pack(
                 Vector(column, width),
                 Statement(panels, offset, source),
             )
@@ -229,7 +237,7 @@ class ProductWriter(KernelWriter):
                 )
                 for i in range(size)
             ]
-            self._store([self.segment, self.step, row], Vector(row, TILE_ROWS), *statements)
+            self._pack(Vector(row, TILE_ROWS), *statements)
         return self.pointer(packed)
 
     def _left_operand(self, strip: Value) -> tuple[Value, list[int]]:

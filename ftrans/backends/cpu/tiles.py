@@ -97,11 +97,14 @@ def transposing_function(target: Target, dtype: DType) -> Function:
         )
         for i in range(side)
     ]
+    ahead = function.integer("mul", stride, side)
     squares = function.integer("udiv", function.integer("add", length, side - 1), side)
     with function.loop(squares, at_least_once=True) as square:
         at = function.smaller(
             function.integer("mul", square.counter, side), function.integer("sub", length, side)
         )
+        for start in starts:  # the next call's columns
+            function.prefetch(function.offset(start, dtype, function.integer("add", at, ahead)), 2)
         corner = function.offset(panel, dtype, function.integer("mul", at, width))
         for row, vector in enumerate(
             _transposed(function, [_load(function, x, dtype, at, side) for x in starts])

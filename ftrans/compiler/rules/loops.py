@@ -1,11 +1,11 @@
 """Rules for calls, branches and loops."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from ftrans.array import Array, Literal, literal
+from ftrans.compiler.rules.products import with_transposes_folded
 from ftrans.compiler.rules.ranges import declare_range
 from ftrans.compiler.simplifier import (
     Simplifier,
@@ -20,7 +20,7 @@ from ftrans.control.cond import cond
 from ftrans.control.scan import scan, sliced_type, stacked_type
 from ftrans.control.while_loop import while_loop
 from ftrans.interpreters.batch import Axis, batch_flat
-from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.interpreters.dead_code import count_uses, remove_dead_code
 from ftrans.ir import Atom, Equation, Program, Var
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
@@ -36,7 +36,7 @@ _MOST_STACKED_BYTES = 2**27
 
 @rewrites(Call)
 def inline(primitive: Any, *operands: Array, body: Program, **_: Any) -> list[Array]:
-    return run(body, *operands)
+    return run(with_transposes_folded(body), *operands)
 
 
 @rewrites(cond)
@@ -114,7 +114,9 @@ def simplify_scan(
     # Tracing the body once more inlines its calls, and hoists what no step changes.
     types = [x.type for x in carry] + [sliced_type(x.type) for x in arrays]
     flat, captured = simplified(step, types, Simplifier(current().hints, in_loop=True, final=False))
-    flat, arrays = _lift_products_of_slices(flat, captured, len(carry), arrays, length)
+    flat, arrays = _lift_products_of_slices(
+        with_transposes_folded(flat), captured, len(carry), arrays, length
+    )
     results = _scan_with_sums_lifted(flat, captured, carry, arrays, length, reverse)
     return merge(changing, still, results[: len(carry)]) + results[len(carry) :]
 
@@ -158,8 +160,7 @@ def _summed_products(
 ) -> dict[int, list[Equation]]:
     """For each carry that only sums products, and that nothing else reads: those products."""
     definitions = {each.results[0]: each for each in body.equations if len(each.results) == 1}
-    atoms = [*body.outputs, *(x for each in body.equations for x in each.operands)]
-    uses = Counter(x for x in atoms if type(x) is Var)
+    uses = count_uses(body)
     found = {}
     for number in range(carries):
         total, products, pending, seen_total = (

@@ -10,6 +10,8 @@ from typing import Any
 
 from ftrans.array import Array, Shape, literal
 from ftrans.compiler.simplifier import current, made, materialize, rewrites
+from ftrans.interpreters.dead_code import count_uses, remove_dead_code
+from ftrans.ir import Program, Var
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import Labels, contract
 from ftrans.primitives.shapes import (
@@ -32,6 +34,31 @@ _SMALLEST_TILED = 512
 # A result of at most this size gives too few tiles to share out, so a long sum is cut up instead.
 _SMALL_RESULT = 192 * 192
 _SHORTEST_PART = 256
+
+
+def with_transposes_folded(program: Program) -> Program:
+    """permute(a * b) -> a product in the new order, if nothing else uses the old one.
+
+    That is the gradient of `x @ w.T`. It takes counts of uses, so it is a pass, not a rule.
+    """
+    products = {each.results[0]: each for each in program.equations if each.primitive is contract}
+    if not products:
+        return program
+    uses, equations = count_uses(program), []
+    for each in program.equations:
+        source = each.operands[0] if each.primitive is permute else None
+        if type(source) is Var and source in products and uses[source] == 1:
+            product = products[source]
+            labels = product.params["labels"]
+            labels = labels._replace(
+                result=tuple(labels.result[axis] for axis in each.params["order"])
+            )
+            each = product._replace(
+                params={**product.params, "labels": labels}, results=each.results
+            )
+            products[each.results[0]] = each
+        equations.append(each)
+    return remove_dead_code(Program(program.inputs, tuple(equations), program.outputs))
 
 
 def _sizes(x: Array, y: Array, labels: Labels) -> list[int]:
