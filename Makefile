@@ -6,9 +6,9 @@ BIN := $(VENV)/bin
 CASES ?= 5000
 SECONDS ?= 0
 
-.PHONY: demo test lint fuzz bench
+.PHONY: demo test lint fuzz bench figures docs api installs
 
-demo: $(VENV)/has-examples
+demo: $(VENV)/has-demo
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/has-test
@@ -21,14 +21,30 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 
 fuzz: $(VENV)/has-test
+	FTRANS_SLOW_TESTS=1 $(BIN)/python -m pytest -q tests/backends/cpu/test_survival.py
 	$(BIN)/python -m tests.fuzz --cases $(CASES) --seconds $(SECONDS) $(ARGS)
 
-bench: $(VENV)/has-peers
-	$(BIN)/python benchmarks/run.py $(ARGS)
+bench: $(VENV)/has-bench
+	$(BIN)/python benchmarks/targets.py $(ARGS)
+
+# Write the results of `make bench` into the README and docs/performance.md.
+figures: $(VENV)/has-bench
+	$(BIN)/python benchmarks/report.py
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
+# Accept a change of the public names or signatures.
+api: $(VENV)/has-testing
+	$(BIN)/python tools/public_api.py
+
+installs: $(VENV)/has-release
+	$(BIN)/python tools/check_installs.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q ftrans
 	touch $@

@@ -76,12 +76,23 @@ def user_facing_operator(function: Function) -> Function:
     return entered  # type: ignore[return-value]
 
 
+def is_boundary(function: Any) -> bool:
+    """Whether a Python function is only the wrapper that `user_facing` puts around another."""
+    return function.__code__.co_filename == is_boundary.__code__.co_filename
+
+
+def show_only_public(namespace: dict[str, Any]) -> None:
+    """Keep a module's imports and helpers out of `dir()`, and so out of completion."""
+    namespace.setdefault("__dir__", lambda: list(namespace["__all__"]))
+
+
 def publish(namespace: dict[str, Any]) -> None:
     """Make the functions in a module's `__all__` user-facing. Call it last, with `globals()`."""
+    show_only_public(namespace)
     published: dict[Any, Any] = {}
     for name in namespace["__all__"]:
         function = namespace.get(name)
-        if isinstance(function, FunctionType) and function.__code__.co_filename != __file__:
+        if isinstance(function, FunctionType) and not is_boundary(function):
             if function not in published:  # two names for one function stay one function
                 published[function] = entered = user_facing(function)
                 # This is where `pickle` will look for it.

@@ -17,14 +17,17 @@ from functools import partial
 from ftrans import config
 from ftrans.testing.stacks import LAYERS, Stack
 from tests.support import laws
+from tests.support.fenced import fenced_is_eager
 from tests.support.programs import options_for_compiling, options_for_laws, program_of
 
-KINDS = ("jit", "grad", "stack", "laws")
-_ROTATION = ("jit", "stack", "grad", "jit", "stack", "jit", "grad", "laws")
+KINDS = ("jit", "grad", "stack", "laws", "fenced")
+_ROTATION = ("jit", "stack", "grad", "jit", "stack", "jit", "grad", "laws", "fenced")
 
 
 def case(kind, seed):
     """A program, a check that takes it, and what to call the check."""
+    if kind == "fenced":
+        return program_of(seed, options_for_compiling), fenced_is_eager, "fenced_is_eager"
     if kind in ("jit", "grad"):
         check = laws.jit_is_eager if kind == "jit" else laws.jit_of_grad_is_eager
         return program_of(seed, options_for_compiling), check, check.__name__

@@ -8,7 +8,10 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/transformations.md", "docs/testing.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/transformations.md", "docs/testing.md", "docs/jit.md", "docs/debugging.md"],
+)
 def test_code_blocks_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

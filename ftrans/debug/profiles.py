@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ftrans.array import Concrete, as_array
+from ftrans.boundary import user_facing
 from ftrans.debug.reports import Report, StepReport, report_on, scaled
 from ftrans.device import Timing, device_for
 from ftrans.trace import require_concrete
@@ -65,11 +66,12 @@ class Profile(Report):
             json.dump({"traceEvents": events, "displayTimeUnit": "ns"}, file)
 
 
+@user_facing
 def profile(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     """Like `explain`, with the measured time of each kernel.
 
     It runs `fun`, effects included, for about a quarter of a second and at least four times.
-    No argument is deleted, even if `fun` donates it. `write_trace(path)` saves a trace for Perfetto.
+    No argument is deleted, even if it is donated. `write_trace(path)` saves a trace for Perfetto.
     """
     trace, arguments = trace_of(fun, args, kwargs)
     operands: list[Any] = [*trace.captured, *map(as_array, arguments.operands)]

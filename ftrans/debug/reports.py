@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ftrans.boundary import user_facing
 from ftrans.compiler.expressions import Apply, Buffer
 from ftrans.compiler.schedule import (
     Control,
-    Copy,
     Kernel,
     LibraryCall,
     Loop,
@@ -169,9 +169,9 @@ def step_reports(
                 kind = "effect" if step.primitive.has_effects else "library"
                 shape = "x".join(map(str, step.operands[-1][1].shape if step.operands else ()))
                 what = kind, shape, (step.primitive.name,), source_names([step.source])
+                yield StepReport(*what, size, 0, (), depth, runs, step=step)
             else:
-                what = "copy" if isinstance(step, Copy) else type(step).__name__.lower(), "", (), ()
-            yield StepReport(*what, size, 0, (), depth, runs, step=step)
+                yield StepReport("copy", "", (), (), size, 0, (), depth, runs, step=step)
 
 
 def report_on(trace: Trace, device: Device) -> tuple[Report, Any]:
@@ -180,6 +180,7 @@ def report_on(trace: Trace, device: Device) -> tuple[Report, Any]:
     return Report(list(step_reports(schedule.body.steps)), schedule.peak_bytes, source), schedule
 
 
+@user_facing
 def explain(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     """Report how `jit` compiles `fun` for these arguments, without running it.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ftrans import pytrees, settings
 from ftrans.array import Array, Concrete, as_array, is_array_like
+from ftrans.boundary import user_facing
 from ftrans.control.call import Call
 from ftrans.control.cond import cond
 from ftrans.control.scan import scan
@@ -136,6 +137,7 @@ def _fresh(args: Any) -> Any:
     return structure.unflatten(map(copy, leaves))
 
 
+@user_facing
 def check_jit(
     f: Callable[..., Any], args: Sequence[Any], *, calls: int = 3, rtol: float | None = None
 ) -> None:

@@ -3,16 +3,17 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial, update_wrapper
+from dataclasses import dataclass
+from functools import partial, update_wrapper, wraps
 from typing import Any
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, as_array, is_array_like
-from ftrans.boundary import user_facing
+from ftrans.boundary import is_boundary, user_facing
 from ftrans.control.base import with_types
 from ftrans.control.custom import CustomCall, custom_linear
 from ftrans.ir import Var
-from ftrans.primitives.shapes import dense_tangents
+from ftrans.primitives.shapes import dense_tangents, zeros
 from ftrans.pytrees import Structure, chosen, cut, merge, partition
 from ftrans.source import PACKAGE_FOLDER
 from ftrans.trace import Evaluator, Tracer, context, is_live, run, stage
@@ -31,7 +32,7 @@ def _captured_tracers(roots: Sequence[Any], depth: int = 4) -> list[Tracer]:
             found += _captured_tracers([leaf.func, leaf.args, leaf.keywords], depth - 1)
         elif depth and inspect.isfunction(leaf):
             cells = [cell.cell_contents for cell in leaf.__closure__ or () if _is_filled(cell)]
-            found += _captured_tracers([*cells, leaf.__defaults__], depth - 1)
+            found += _captured_tracers([*cells, leaf.__defaults__], depth - (not is_boundary(leaf)))
     return found
 
 
@@ -84,13 +85,33 @@ def _pair(result: Any, maker: str, parts: str) -> Any:
     return result
 
 
-def _refuse_symbolic_zeros(wanted: bool) -> None:
-    if wanted:
-        raise NotImplementedError("symbolic_zeros is not supported: rules get arrays of zeros.")
+class SymbolicZero:
+    """What a rule with `symbolic_zeros=True` gets, and may return, for a derivative of zero."""
+
+    def __init__(self, aval: ArrayType) -> None:
+        self.aval = aval
+        self.shape, self.dtype, self.ndim, self.size = aval.shape, aval.dtype, aval.ndim, aval.size
+
+    def __repr__(self) -> str:
+        return f"SymbolicZero({self.aval})"
+
+
+@dataclass
+class CustomVJPPrimal:
+    """What a forward rule with `symbolic_zeros=True` gets in the place of each array."""
+
+    value: Array
+    perturbed: bool  # whether it is being differentiated
+
+
+def _without_symbolic_zeros(tree: Any) -> Any:
+    leaves, structure = pytrees.flatten(tree)
+    return structure.unflatten(zeros(x.aval) if type(x) is SymbolicZero else x for x in leaves)
 
 
 class _CustomFunction:
     reverse_only = False
+    symbolic_zeros = False
 
     def __init__(
         self,
@@ -148,9 +169,11 @@ class custom_jvp(_CustomFunction):
     """
 
     def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
-        """Set `jvp(primals, tangents) -> (result, tangent)`, which is linear in the tangents."""
-        _refuse_symbolic_zeros(symbolic_zeros)
-        self.rules = (jvp,)
+        """Set `jvp(primals, tangents) -> (result, tangent)`, which is linear in the tangents.
+
+        With `symbolic_zeros`, a tangent that is known to be zero arrives as a `SymbolicZero`.
+        """
+        self.rules, self.symbolic_zeros = (jvp,), symbolic_zeros
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
@@ -172,9 +195,14 @@ class custom_jvp(_CustomFunction):
 
     def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         maker = f"The JVP rule of {self.label}"
-        given = tangent_tree(call.inputs, [x.type for x in primals], tangents)
+        if self.symbolic_zeros:
+            pairs = zip(primals, tangents, strict=True)
+            given = call.inputs.unflatten(SymbolicZero(x.type) if t is None else t for x, t in pairs)
+        else:
+            given = tangent_tree(call.inputs, [x.type for x in primals], tangents)
         returned = self.rules[0](*call.static, call.inputs.unflatten(primals), given)
         result, tangent = _pair(returned, maker, "result, tangent")
+        tangent = _without_symbolic_zeros(tangent) if self.symbolic_zeros else tangent
         results = call.results(result, maker)
         assert call.outputs is not None
         found = flatten_tangents(
@@ -200,19 +228,23 @@ class custom_vjp(_CustomFunction):
     ) -> None:
         """Set `fwd(*args) -> (result, residuals)` and `bwd(residuals, cotangent)`, which returns a
         tuple with a cotangent, or `None`, for each argument. `optimize_remat` is a hint that
-        changes nothing: unused residuals are never computed by compiled code."""
-        _refuse_symbolic_zeros(symbolic_zeros)
-        self.rules = (fwd, bwd)
+        changes nothing: unused residuals are never computed by compiled code.
+
+        With `symbolic_zeros`, `fwd` gets each array as a `CustomVJPPrimal`, and `bwd` may return
+        a `SymbolicZero`. The cotangents that `bwd` gets are always arrays.
+        """
+        self.rules, self.symbolic_zeros = (fwd, bwd), symbolic_zeros
 
     def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         maker = f"The forward rule of {self.label}"
-        result, saved = _pair(self.rules[0](*call.arguments(primals)), maker, "result, residuals")
+        nonzero = [tangent is not None for tangent in tangents]
+        given: Any = list(map(CustomVJPPrimal, primals, nonzero)) if self.symbolic_zeros else primals
+        result, saved = _pair(self.rules[0](*call.arguments(given)), maker, "result, residuals")
         results = call.results(result, maker)
         leaves, structure = pytrees.flatten(saved)
         is_array = list(map(is_array_like, leaves))
         others, residuals = partition(is_array, leaves)
         residuals = list(map(as_array, residuals))
-        nonzero = [tangent is not None for tangent in tangents]
         inexact = [x.type.kind in "fc" for x in results]
         types = tuple(x.type for x in chosen(inexact, results))
         primal_types = [x.type for x in primals]
@@ -224,6 +256,7 @@ class custom_vjp(_CustomFunction):
             )
             saved = structure.unflatten(merge(is_array, others, arrays))
             found = self.rules[1](*call.static, saved, given)
+            found = _without_symbolic_zeros(found) if self.symbolic_zeros else found
             return chosen(nonzero, self._checked_cotangents(call, found, primal_types))
 
         if _captured_tracers([self.rules[1], call.static]):
@@ -266,6 +299,29 @@ def _closed(
         [*(x.type for x in residuals), *types],
     )
     return (lambda arrays, cotangents: run(program, *arrays, *cotangents)), captured + residuals
+
+
+def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that returns `(result, pullback)` to return the result alone, with
+    `pullback(cotangent)`, a tuple with one entry for each argument, as its derivative."""
+
+    @custom_vjp
+    @wraps(fun)
+    def wrapped(*args: Any) -> Any:
+        return _pair(fun(*args), name_of(fun), "result, pullback")[0]
+
+    def forward(*args: Any) -> Any:
+        result, pullback = _pair(fun(*args), name_of(fun), "result, pullback")
+        converted, captured = closure_convert(pullback, result)
+        return result, (converted, captured)
+
+    def backward(saved: Any, cotangent: Any) -> Any:
+        converted, captured = saved
+        found = converted(cotangent, *captured)
+        return found if isinstance(found, (tuple, list)) else (found,)
+
+    wrapped.defvjp(forward, backward)
+    return wrapped
 
 
 def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Any, list[Array]]:

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 from ftrans.boundary import user_facing
 from ftrans.control.base import forget_executables
-from ftrans.device import device_for, devices_in_use
+from ftrans.device import devices_in_use
 from ftrans.settings import active
 from ftrans.trace import Tracer
 from ftrans.transforms.arguments import Arguments, Key, Selection, select
 from ftrans.transforms.guards import Guard, Guards, watch
 from ftrans.transforms.lowering import Lowered
 from ftrans.transforms.retracing import Advisor
+from ftrans.transforms.routing import Router
 from ftrans.transforms.shortcut import Shortcut, write_shortcut
 from ftrans.transforms.traces import Trace, forget_shared_code, runs_natively, trace
 from ftrans.transforms.trees import name_of, require_callable
@@ -28,8 +29,7 @@ from ftrans.transforms.trees import name_of, require_callable
 _MOST_ENTRIES = 256
 # Entries with one key differ in what they captured, and each keeps its own captured arrays alive.
 _MOST_ENTRIES_PER_KEY = 8
-# Each one that does not fit a call delays it a little.
-_MOST_SHORTCUTS = 4
+_MOST_SHORTCUTS_PER_ENTRY = 4
 
 
 class CacheInfo(NamedTuple):
@@ -54,16 +54,12 @@ class _Entry:
 
 
 class _Cache:
-    """The traces of one jitted function, and the long path of a call.
-
-    It refers to its `Jitted` weakly, so that dropping that frees everything at once.
-    """
+    """The traces of one jitted function, and the long path of a call."""
 
     def __init__(self, owner: "Jitted", fun: Any, static: Selection, donated: Selection) -> None:
-        self.owner = weakref.ref(owner)
         self.fun, self.static, self.donated = fun, static, donated
         self.entries: OrderedDict[Key, list[_Entry]] = OrderedDict()
-        self.shortcuts: list[Shortcut] = []
+        self.router = Router(owner, self.call, static)
         self.hits, self.misses, self.size = [0], 0, 0
         self.advisor = Advisor(fun)
         # Reentrant, as comparing keys runs the user's `__eq__`, and freeing them their `__del__`.
@@ -120,41 +116,29 @@ class _Cache:
             self.size += len(kept) - len(others)
             while self.size > _MOST_ENTRIES:
                 self.size -= len(self.entries.popitem(last=False)[1])
+                self.router.clear()
         self.advisor.note_guards(guards)
-        self.advisor.note_trace(arguments, broken, self.hits[0])
+        if broken or not others:  # or else several threads traced the same call at once
+            self.advisor.note_trace(arguments, broken, self.hits[0])
         return entry
 
     def add_shortcut(self, entry: _Entry, arguments: Arguments) -> None:
         """Let later calls like this one take the short path."""
         assert entry.guards is not None
-        orders, traced = repr(arguments.dict_orders()), entry.trace
-        if orders not in entry.shortcuts and len(entry.shortcuts) < _MOST_SHORTCUTS:
-            attempt = traced.executable(device_for([*traced.captured, *arguments.operands])).attempt
+        orders = repr(arguments.dict_orders())
+        if orders not in entry.shortcuts and len(entry.shortcuts) < _MOST_SHORTCUTS_PER_ENTRY:
+            guards = entry.guards.for_arguments(entry.stand_ins(arguments))
             with contextlib.suppress(RecursionError):  # a very deep tree keeps to the long path
-                entry.shortcuts[orders] = write_shortcut(
-                    arguments,
-                    entry.guards.for_arguments(entry.stand_ins(arguments)),
-                    traced.captured,
-                    attempt,
-                    traced.outputs,
-                    self.hits,
-                )
-        shortcut = entry.shortcuts.get(orders)
-        if shortcut is not None and shortcut not in self.shortcuts:
-            self.install([shortcut, *self.shortcuts][:_MOST_SHORTCUTS])
-
-    def install(self, shortcuts: list[Shortcut]) -> None:
-        self.shortcuts, call = shortcuts, self.call
-        for shortcut in reversed(shortcuts):
-            call = shortcut(call)
-        if (owner := self.owner()) is not None:
-            owner.__call__ = call
+                entry.shortcuts[orders] = write_shortcut(arguments, guards, entry.trace, self.hits)
+        if orders in entry.shortcuts:
+            self.router.add(entry.shortcuts[orders], arguments.args, arguments.kwargs)
 
     def clear(self) -> None:
         with self.lock:
             self.entries.clear()
             self.size = 0
-        self.install([])
+        self.advisor.forget_traces()
+        self.router.clear()
 
 
 _caches: weakref.WeakSet[_Cache] = weakref.WeakSet()
@@ -183,7 +167,6 @@ class Jitted:
     def __init__(self, fun: Callable[..., Any], static: Selection, donated: Selection) -> None:
         update_wrapper(self, fun, updated=())
         self._cache = _Cache(self, fun, static, donated)
-        self._cache.install([])
         with _caches_lock:
             _caches.add(self._cache)
 
@@ -227,7 +210,7 @@ def trace_of(fun: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> tuple
     """What `jit(fun)` would run, or `fun` itself if it is jitted. No cache is read or changed."""
     require_callable(fun, "jit")
     if isinstance(fun, MethodType) and isinstance(fun.__func__, Jitted):
-        fun, args = fun.__func__, (fun.__self__, *args)
+        args, fun = (fun.__self__, *args), fun.__func__
     cache = (fun if isinstance(fun, Jitted) else jit(fun))._cache
     arguments = Arguments(cache.fun, cache.static, args, kwargs, abstract=True)
     return trace(arguments, cache.donated), arguments

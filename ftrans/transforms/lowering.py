@@ -20,7 +20,7 @@ class Lowered:
         self._types = arguments.key.types
         self._device = device_for([*trace.captured, *arguments.operands])
         labelled = [*enumerate(arguments.args), *sorted(arguments.kwargs.items())]
-        self._fixed = dict(
+        self._fixed: dict[Any, Any] = dict(
             pair for pair, flag in zip(labelled, arguments.is_static, strict=True) if flag
         )
 

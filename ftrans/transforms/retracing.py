@@ -41,6 +41,10 @@ class Advisor:
                     f"slow, because {cause}"
                 )
 
+    def forget_traces(self) -> None:
+        self._last = None
+        self._causes.clear()
+
     def note_guards(self, guards: Guards) -> None:
         if guards.sampled and not self._warned_of_size:
             self._warned_of_size = True

@@ -21,14 +21,16 @@ from typing import Any
 import optree
 
 from ftrans import pytrees
-from ftrans.array import is_array_like
+from ftrans.array import Array, Concrete, is_array_like, type_of
 from ftrans.boundary import hide_own_frames
+from ftrans.device import Device, device_for
 from ftrans.settings import active
 from ftrans.source import PACKAGE_FOLDER
 from ftrans.trace import Evaluator, context
 from ftrans.transforms.arguments import Arguments
 from ftrans.transforms.guards import Guard
 from ftrans.transforms.static import is_plain, metadata_key, static_key
+from ftrans.transforms.traces import Trace
 
 Function = Callable[..., Any]
 # Takes the function that handles all other calls.
@@ -44,8 +46,9 @@ def shortcut(otherwise):
                     {checks}
                 except Exception:
                     break
-                results = attempt(({operands}))
-                if results is None:
+                operands = ({operands})
+                results = attempt(operands)
+                if results is None and (results := convert_and_run(operands)) is None:
                     break
                 hits[0] += 1
                 {results}
@@ -133,8 +136,12 @@ class _Writer:
         if kind is dict:
             entries: Any = top.unflatten(children)
             text = "{" + ", ".join(f"{self.name_of(k)}: {v}" for k, v in entries.items()) + "}"
-        elif kind in (tuple, list, type(None)):
-            text = {tuple: f"({listed})", list: f"[{listed}]"}.get(kind, "None")
+        elif kind is tuple:
+            text = f"({listed})"
+        elif kind is list:
+            text = f"[{listed}]"
+        elif kind is type(None):
+            text = "None"
         else:
             text = f"{self.name_of(top.unflatten)}(({listed}))"
         (name,) = self.variables(1)
@@ -145,16 +152,28 @@ class _Writer:
 _SEQUENCES = (optree.PyTreeKind.TUPLE, optree.PyTreeKind.LIST, optree.PyTreeKind.NAMEDTUPLE)
 
 
+def _with_conversions(trace: Trace, device: Device) -> Function:
+    """For operands that fit but that `attempt` refuses, like strided arrays and NumPy scalars."""
+    executable, types = trace.executable(device), trace.program.input_types
+
+    def convert_and_run(operands: Sequence[Any]) -> Any:
+        for x, wanted in zip(operands, types, strict=True):
+            if isinstance(x, Array):
+                if x.type is not wanted or not isinstance(x, Concrete) or x.is_deleted():
+                    return None
+            elif not is_array_like(x) or type_of(x) is not wanted:
+                return None
+        return executable(operands) if device_for(operands) is device else None
+
+    return convert_and_run
+
+
 def write_shortcut(
-    arguments: Arguments,
-    guards: Sequence[Guard],
-    captured: Sequence[Any],
-    attempt: Function,
-    outputs: pytrees.Structure,
-    hits: list[int],
+    arguments: Arguments, guards: Sequence[Guard], trace: Trace, hits: list[int]
 ) -> Shortcut:
     """The short path for calls like this one. It counts them in `hits[0]`."""
-    writer = _Writer()
+    writer, captured, outputs = _Writer(), trace.captured, trace.outputs
+    device = device_for([*captured, *arguments.operands])
     writer.require(f"active.settings is {writer.name_of(active.settings)}")
     writer.require("type(context.interpreter) is Evaluator")
     names = writer.unpack("args", len(arguments.args))
@@ -180,7 +199,10 @@ def write_shortcut(
         operands="".join(f"{x}, " for x in [*map(writer.name_of, captured), *writer.operands]),
         results=("\n" + " " * 16).join(writer.results),
     )
-    namespace = writer.namespace | {"attempt": attempt, "hits": hits, "Evaluator": Evaluator}
+    namespace = writer.namespace
+    namespace |= {"attempt": trace.executable(device).attempt}
+    namespace |= {"convert_and_run": _with_conversions(trace, device)}
+    namespace |= {"hits": hits, "Evaluator": Evaluator}
     namespace |= {"active": active, "context": context, "hide_own_frames": hide_own_frames}
     exec(compile(source, f"{PACKAGE_FOLDER}<jit shortcut>", "exec"), namespace)
     # Left in its own globals, the function would be part of a cycle, and be freed late.

@@ -47,7 +47,7 @@ def static_key(value: Any) -> Hashable:
 
     What cannot be hashed is known by its identity.
     """
-    kind = type(value)
+    kind: Any = type(value)
     if kind is int or kind is str or kind is bool or value is None:
         return kind, value
     if isinstance(value, np.generic):
@@ -65,7 +65,7 @@ def static_key(value: Any) -> Hashable:
     return (kind, value) if is_hashable(value) else Identity(value)
 
 
-def metadata_key(value: Any) -> Hashable:
+def metadata_key(value: Any) -> Any:
     """The key of a pytree node's static part, whose containers may be made anew on each call."""
     if isinstance(value, (tuple, list)):
         return type(value), tuple(map(metadata_key, value))

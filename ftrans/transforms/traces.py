@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import optree
 
 from ftrans import pytrees
 from ftrans.array import Array, as_array, is_array_like
@@ -20,7 +19,8 @@ from ftrans.ir import Program, structure_of
 from ftrans.promotion import float0
 from ftrans.trace import Evaluator, context, require_concrete, stage
 from ftrans.transforms.arguments import Arguments, Selection
-from ftrans.transforms.trees import flatten_arrays, name_of
+from ftrans.transforms.trees import flatten_result, name_of
+from ftrans.tree_util import register_pytree_node
 
 _MOST_KEPT_PER_FUNCTION = 16
 
@@ -84,9 +84,7 @@ class _Constant:
     value: Any
 
 
-optree.register_pytree_node(
-    _Constant, lambda node: ((), node), lambda node, _: node.value, namespace=pytrees.NAMESPACE
-)
+register_pytree_node(_Constant, lambda node: ((), node), lambda node, _: node.value)
 
 
 def _with_constants_wrapped(result: Any, statics: Sequence[Any]) -> Any:
@@ -110,7 +108,7 @@ def trace(arguments: Arguments, donate: Selection) -> Trace:
 
     def flat(*inputs: Array) -> list[Array]:
         result = _with_constants_wrapped(arguments.call_with(inputs), arguments.statics)
-        results, structure = flatten_arrays(result, f"The result of {name}")
+        results, structure = flatten_result(result, f"The result of {name}")
         outputs.append(structure)
         return results
 

@@ -9,6 +9,7 @@ import sys
 import threading
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -152,6 +153,38 @@ def bound_method():
 def property_of_an_object():
     config = Config()
     return (lambda x: x * config.doubled), setter(config, "rate")
+
+
+@scenario
+def cached_property():
+    class Local:
+        @functools.cached_property
+        def rate(self):
+            return 2.0
+
+    config = Local()
+    return (lambda x: x * config.rate), setter(config, "rate")
+
+
+@scenario
+def view_of_a_dict():
+    options = {"rate": 2.0}
+    view = types.MappingProxyType(options)
+    return (lambda x: x * view["rate"]), lambda: options.update(rate=5.0)
+
+
+@scenario
+def weak_reference():
+    config = Config()
+    reference = weakref.ref(config)
+    return (lambda x: x * reference().rate), setter(config, "rate")
+
+
+@scenario
+def single_dispatch():
+    function = functools.singledispatch(lambda x: x)
+    function.register(ftrans.Array, scaled)
+    return function, raise_rate
 
 
 @scenario

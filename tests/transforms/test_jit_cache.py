@@ -107,6 +107,26 @@ def test_repeated_calls_skip_the_long_path(tree, monkeypatch):
     assert function.cache_info()[:2] == (2, 1)
 
 
+@pytest.mark.parametrize(
+    "x", [np.float32(2), np.float64(2), True, np.eye(3, dtype="f")[:, 1], jnp.eye(2, 3).T]
+)
+def test_operands_that_need_converting_skip_the_long_path_too(x, monkeypatch):
+    function = ftrans.jit(lambda x: x * X[0])
+    function(x), function(x)
+    monkeypatch.setattr(jit_module, "Arguments", None)
+    np.testing.assert_array_equal(function(x), x * X[0], strict=True)
+
+
+def test_many_shapes_in_turn_skip_the_long_path(monkeypatch):
+    function = ftrans.jit(lambda batch, n: batch["x"].sum() * n, static_argnums=1)
+    calls = [({"x": jnp.ones(size)}, n) for size in (1, 2, 3) for n in (1, 2)]
+    for call in calls * 2:
+        function(*call)
+    monkeypatch.setattr(jit_module, "Arguments", None)
+    for batch, n in calls + calls[:1] * 3 + calls:
+        assert function(batch, n) == batch["x"].size * n
+
+
 def test_the_order_of_dict_keys_matters_only_to_code_that_iterates():
     by_key = ftrans.jit(lambda tree: tree["a"] - tree["b"])
     in_order = ftrans.jit(lambda tree: jnp.concatenate(list(tree.values())))
@@ -253,6 +273,17 @@ def test_a_jitted_function_looks_like_the_plain_one():
     assert list(inspect.signature(doubled).parameters) == ["x"]
     assert pickle.loads(pickle.dumps(doubled)) is doubled
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(ftrans.jit(jnp.square)))(X), X * X)
+
+
+def test_static_leaves_may_be_passed_through_but_not_made():
+    step = ftrans.jit(lambda model: {**model, "weight": model["activation"](model["weight"])})
+    model = {"weight": X, "activation": jnp.negative}
+    for _ in range(3):
+        model = step(model)
+    assert model["activation"] is jnp.negative and step.cache_info().misses == 1
+    np.testing.assert_array_equal(model["weight"], -X)
+    with pytest.raises(TypeError, match="is a str"):
+        ftrans.jit(lambda x: (x, "made"))(X)
 
 
 def test_bad_options_are_refused():

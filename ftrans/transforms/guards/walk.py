@@ -6,13 +6,18 @@ reads followed. An escaped object may turn up as any argument or local, so it is
 every loose path (`self.rate`, `layer.scale`) in the code that has been reached.
 """
 
+import array
 import functools
+import gc
+import operator
 import sys
+import weakref
 from collections import deque
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from types import (
     BuiltinMethodType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
@@ -40,7 +45,8 @@ _MOST_SEPARATE_ELEMENTS = 32
 
 _CONSTANTS = (*SCALARS, type(None), np.dtype, Array, ArrayType, Device, Interpreter, Primitive)
 _CONSTANTS += (Program, pytrees.Structure)  # type: ignore[assignment]
-_MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray)
+_MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray, array.array)
+_DICT_VIEWS: Any = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _WRITING_METHODS = frozenset({"add", "append", "appendleft", "clear", "extend", "insert", "update"})
 _ARRAY_METADATA = frozenset({"dtype", "ndim", "shape", "size"})
 # Where the standard library's wrappers keep the function that they wrap.
@@ -195,7 +201,7 @@ class Walk:
         if is_users:
             if _is(found, (FunctionType, property, staticmethod, classmethod)):
                 self._guard(checks.read_attribute, kind, name, full_label)
-            if own:
+            if kind.__dictoffset__ and not is_class:  # the instance may come to shadow it
                 self._guard(checks.read_entry, own, name, full_label)
             for definition in definitions:
                 self._escape(definition, full_label)
@@ -209,6 +215,13 @@ class Walk:
             self._escape(value.__self__, "self")
         elif _is(value, BuiltinMethodType):
             self._follow(value.__self__, ((ATTRIBUTE, value.__name__),), label)
+        elif _is(value, _DICT_VIEWS):
+            for viewed in gc.get_referents(value):
+                self._escape(viewed, label)
+        elif type(value) is weakref.ref:
+            self._escape(value(), f"{label}()")
+        elif _is(value, (operator.attrgetter, operator.methodcaller)):
+            self.reads.reflective = True
         elif _is(value, np.ndarray):
             self._arrays.append((value, label))
         elif _is(value, ModuleType):
@@ -234,6 +247,7 @@ class Walk:
                 held = checks.read_cell(cell, name)
                 if origin is Origin.FTRANS or callable(held):
                     self._escape(held, name)
+            self._escape(vars(function).get("registry"), label)  # of `functools.singledispatch`
             return
         self._guard(checks.read_attribute, function, "__code__", f"the code of {label}")
         for name in ("__defaults__", "__kwdefaults__"):
@@ -350,10 +364,10 @@ class Walk:
 
     def _guard_arrays(self) -> None:
         total = 0
-        for array, label in sorted(self._arrays, key=lambda pair: pair[0].nbytes):
-            total += array.nbytes
+        for held, label in sorted(self._arrays, key=lambda pair: pair[0].nbytes):
+            total += held.nbytes
             in_full = total <= MOST_ARRAY_BYTES
-            self._guard(checks.read_array if in_full else checks.read_sample, array, None, label)
+            self._guard(checks.read_array if in_full else checks.read_sample, held, None, label)
             if not in_full:
                 self.sampled.append(label)
 

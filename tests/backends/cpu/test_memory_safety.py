@@ -1,0 +1,76 @@
+"""Generated code stays within its buffers, and is right for other processors too."""
+
+import subprocess
+import sys
+
+import pytest
+
+import ftrans
+from ftrans.backends.cpu import linker
+from ftrans.backends.cpu.assemble import assemble
+from ftrans.backends.cpu.entry import define_entry
+from ftrans.backends.cpu.generate import schedule_for
+from ftrans.backends.cpu.llvm import Module
+from ftrans.backends.cpu.target import host_target
+from tests.support.processes import ROOT, run_script
+from tests.support.programs import options_for_compiling, program_of
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+
+MODELS = """
+from tests.support.fenced import main, stays_in_range
+
+def network(images, filters, weights, labels):
+    h = jnp.tanh(lax.conv(images, filters, (1, 1), "SAME"))
+    h = lax.reduce_window(h, -np.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+    logits = nn.log_softmax(h.reshape(len(h), -1) @ weights)
+    return -logits[jnp.arange(len(h)), labels].mean() + jnp.cumsum(logits, 0).std()
+
+def products(a, b):
+    return a @ b, b.T @ a.T, a @ b[:, 0], a[0] @ b, a.T @ a, nn.softmax(a, 0), a[::-1, 1::2].sum(0)
+
+def normal(*shape, dtype=np.float32):
+    return jnp.array(np.random.default_rng(shape).normal(size=shape).astype(dtype) / 3)
+
+arguments = normal(5, 3, 7, 9), normal(5, 3, 3, 3), normal(60, 7), jnp.arange(5)
+cases = [(ftrans.grad(network, (0, 1, 2)), arguments)]
+cases += [(products, (normal(131, 67), normal(67, 259)))]
+cases += [(products, (normal(7, 17, dtype=np.float64), normal(17, 5, dtype=np.float64)))]
+for function, args in cases:
+    for found, expected in zip(stays_in_range(function, *args), function(*args), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+"""
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_at_each_vector_width_with_fenced_buffers_and_an_arena_of_nans(lanes):
+    script = f"{MODELS}main({lanes * 100}, 8)"
+    assert run_script(script, FTRANS_VECTOR_LANES=str(lanes)).count("seed") == 8
+
+
+def test_the_fence_is_real():
+    script = "import ctypes; from tests.support.fenced import fenced; memory = fenced(10); "
+    script += "print(ctypes.string_at(memory.ctypes.data, 10), flush=True); "
+    script += "ctypes.string_at(memory.ctypes.data, 11)"
+    finished = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
+    assert finished.stdout.count(b"xff") == 10 and finished.returncode < 0
+
+
+def test_code_generation_succeeds_for_aarch64():
+    target = host_target()._replace(
+        triple="aarch64-unknown-linux-gnu",
+        processor="neoverse-n1",
+        features="+neon",
+        vector_bytes=16,
+        registers=32,
+    )
+    runtime = Module(target)
+    define_entry(runtime)
+    programs = [ftrans.make_ir(lambda a: ftrans.nn.gelu(a @ a.T))(ftrans.numpy.ones((37, 19)))]
+    for seed in range(8):
+        random = program_of(seed, options_for_compiling)
+        programs.append(ftrans.make_ir(random.function())(*random.arrays()))
+    schedules = [schedule_for(x, (False,) * len(x.inputs), target) for x in programs]
+    for source in [str(runtime), *(assemble(schedule, target).source for schedule in schedules)]:
+        code = linker.object_code(source, target)
+        assert (code[:4], code[18]) == (b"\x7fELF", 183)  # ELF's number for AArch64
