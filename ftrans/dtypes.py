@@ -5,6 +5,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ftrans import boundary as _boundary
 from ftrans import promotion
 from ftrans.array import Array, ArrayType, type_of
 from ftrans.promotion import DType, Weak, float0
@@ -122,3 +123,6 @@ def promote_types(a: Any, b: Any) -> DType:
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     """Whether NumPy's rule `casting` allows a conversion between these dtypes."""
     return bool(np.can_cast(_dtype_of(from_), promotion.as_dtype(to), casting))
+
+
+_boundary.show_only_public(globals())

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as fnp
 from ftrans import promotion
 from ftrans.array import Array, as_array, literal
@@ -88,3 +89,6 @@ def segment_min(
     """For each segment, the minimum of its rows, or the highest value. See `segment_sum`."""
     reject("segment_min", out_sharding=out_sharding)
     return _reduce_segments(reduce_min, data, segment_ids, num_segments, bucket_size, mode)
+
+
+_boundary.show_only_public(globals())

@@ -4,6 +4,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ftrans import boundary as _boundary
 from ftrans.array import Array
 
 __all__ = ["ArrayLike", "DTypeLike"]
@@ -19,3 +20,6 @@ ArrayLike: TypeAlias = Array | np.ndarray | np.bool_ | np.number | bool | int | 
 
 DTypeLike: TypeAlias = str | type[Any] | np.dtype | _HasDType
 """What a function accepts in the place of a dtype."""
+
+
+_boundary.show_only_public(globals())

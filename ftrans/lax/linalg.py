@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans.array import Array, as_array
 from ftrans.lax.operands import as_inexact, promote
 from ftrans.primitives import elementwise as ew
@@ -79,3 +80,6 @@ def triangular_solve(
     if left_side:
         return linalg_solve.triangular_solve(a, b, lower, unit_diagonal)
     return la.transposed(linalg_solve.triangular_solve(a, la.transposed(b), lower, unit_diagonal))
+
+
+_boundary.show_only_public(globals())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans import promotion, random
 from ftrans.array import Array
@@ -183,3 +184,6 @@ def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> In
         return jnp.moveaxis(matrix.reshape(*rows, shape[axis]), -1, axis) * scale
 
     return _initializer(draw, dtype)
+
+
+_boundary.show_only_public(globals())

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.optim.base import Schedule
@@ -245,3 +246,6 @@ def sgdr_schedule(cosine_kwargs: Iterable[Mapping[str, Any]]) -> Schedule:
     cycles = list(cosine_kwargs)
     ends = list(itertools.accumulate(cycle["decay_steps"] for cycle in cycles))
     return join_schedules([warmup_cosine_decay_schedule(**cycle) for cycle in cycles], ends[:-1])
+
+
+_boundary.show_only_public(globals())

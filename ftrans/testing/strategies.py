@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
+from ftrans import boundary as _boundary
 from ftrans import promotion
 from ftrans.array import Array, Shape, from_host
 from ftrans.testing.stacks import LAYERS, Stack
+
+try:
+    from hypothesis import strategies as st
+except ImportError as error:
+    raise ImportError(
+        "ftrans.testing.strategies needs Hypothesis. Install it with: pip install 'ftrans[testing]'"
+    ) from error
 
 __all__ = ["Stack", "arrays", "pytrees", "shapes", "transformation_stacks"]
 
@@ -82,3 +89,6 @@ def transformation_stacks(
     Stack(tuple(exclude))  # refuses names that it does not know
     names = st.sampled_from([name for name in LAYERS if name not in exclude])
     return st.lists(names, min_size=min_depth, max_size=max_depth).map(tuple).map(Stack)
+
+
+_boundary.show_only_public(globals())
