@@ -1,28 +1,29 @@
-"""ftrans: composable function transformations, compiled to native code."""
+"""Composable function transformations, compiled to native code."""
 
-from ftrans import core, dtypes, lax, numpy, typing
-from ftrans import backends as _backends
-from ftrans import config, errors, flatten_util, tree, tree_util
-from ftrans import nn
-from ftrans import debug, test_util, testing
-from ftrans import ops
-from ftrans import scipy
-from ftrans import optim, random
-from ftrans import distributed
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+# Importing `numpy` installs the operators of arrays, and importing `backends` registers devices.
+from ftrans import backends as backends
+from ftrans import config, core, debug, distributed, dtypes, errors, lax, numpy, tree, tree_util
 from ftrans.array import Array
-from ftrans.distributed.launch import device_count, local_device_count, process_count, process_index
-from ftrans.distributed.mapping import pmap
-from ftrans.serialization import load, save
-from ftrans.debug.callbacks import pure_callback
 from ftrans.config import (
     check_bounds,
     debug_nans,
+    default_device,
     default_matmul_precision,
     disable_jit,
     enable_x64,
 )
+from ftrans.debug.callbacks import effects_barrier, pure_callback
+from ftrans.device import Device
+from ftrans.distributed.launch import device_count, local_device_count, process_count, process_index
+from ftrans.distributed.mapping import pmap
+from ftrans.promotion import float0
+from ftrans.serialization import load, save
 from ftrans.transforms.checkpoint import checkpoint
-from ftrans.transforms.custom import closure_convert, custom_jvp, custom_vjp
+from ftrans.transforms.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
 from ftrans.transforms.derivatives import jvp, linear_transpose, linearize, vjp
 from ftrans.transforms.grad import grad, value_and_grad
 from ftrans.transforms.jacobians import hessian, jacfwd, jacrev
@@ -36,9 +37,114 @@ from ftrans.transforms.placement import (
     ensure_compile_time_eval,
     named_scope,
 )
-from ftrans.transforms.shapes import ShapeDtypeStruct, eval_shape, make_ir
+from ftrans.transforms.shapes import ShapeDtypeStruct, eval_shape, make_ir, typeof
 from ftrans.transforms.vmap import vmap
+
+if TYPE_CHECKING:  # `__getattr__` imports these on first use
+    from ftrans import (
+        ad_checkpoint,
+        checkpoint_policies,
+        custom_derivatives,
+        experimental,
+        flatten_util,
+        image,
+        nn,
+        ops,
+        optim,
+        random,
+        scipy,
+        test_util,
+        testing,
+        typing,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "Array",
+    "Device",
+    "ShapeDtypeStruct",
+    "ad_checkpoint",
+    "block_until_ready",
+    "check_bounds",
+    "checkpoint",
+    "checkpoint_policies",
+    "clear_caches",
+    "closure_convert",
+    "config",
+    "core",
+    "custom_derivatives",
+    "custom_gradient",
+    "custom_jvp",
+    "custom_vjp",
+    "debug",
+    "debug_nans",
+    "default_backend",
+    "default_device",
+    "default_matmul_precision",
+    "device_count",
+    "device_get",
+    "device_put",
+    "devices",
+    "disable_jit",
+    "distributed",
+    "dtypes",
+    "effects_barrier",
+    "enable_x64",
+    "ensure_compile_time_eval",
+    "errors",
+    "eval_shape",
+    "experimental",
+    "flatten_util",
+    "float0",
+    "grad",
+    "hessian",
+    "image",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
+    "jit",
+    "jvp",
+    "lax",
+    "linear_transpose",
+    "linearize",
+    "load",
+    "local_device_count",
+    "make_ir",
+    "make_jaxpr",
+    "named_scope",
+    "nn",
+    "numpy",
+    "ops",
+    "optim",
+    "pmap",
+    "process_count",
+    "process_index",
+    "pure_callback",
+    "random",
+    "remat",
+    "save",
+    "scipy",
+    "test_util",
+    "testing",
+    "tree",
+    "tree_util",
+    "typeof",
+    "typing",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
 
 jacobian = jacrev
 make_jaxpr = make_ir
 remat = checkpoint
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

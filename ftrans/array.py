@@ -136,6 +136,8 @@ class Concrete(Array):
     """An array whose elements are in the host's memory. Deleting it unsets `buffer`."""
 
     __slots__ = ("buffer",)
+    # Whether it was put on its device on purpose, so that operations on it have to run there.
+    committed = False
 
     def __init__(self, buffer: HostArray, type: ArrayType) -> None:
         self.buffer = buffer
@@ -154,7 +156,10 @@ class Concrete(Array):
 
     def alias(self) -> Concrete:
         """Another array on the same memory, which outlives the deletion or donation of this."""
-        return Concrete(self._value("array"), self.type)
+        return self.__class__(self._value("array"), self.type)
+
+    def committed_to_host(self) -> Concrete:
+        return CommittedToHost(self._value("array"), self.type)
 
     def delete(self) -> None:
         """Give up the elements. Any later use of the array raises an error."""
@@ -189,6 +194,13 @@ class Concrete(Array):
         shape = f", shape={self.shape}" if self.size == 0 else ""
         weak = ", weak_type=True" if self.type.weak else ""
         return f"Array({text}{shape}, dtype={promotion.name_of(self.dtype)}{weak})"
+
+
+class CommittedToHost(Concrete):
+    """An array that stays on the host although there is a GPU."""
+
+    __slots__ = ()
+    committed = True
 
 
 class Literal(Concrete):
@@ -241,9 +253,11 @@ _WIDE_NUMPY_SCALARS = (np.float64, np.int64, np.complex128)
 
 def is_array_like(x: Any) -> bool:
     """Whether `x` is an array or a number, as opposed to a container or any other object."""
-    if isinstance(x, (np.ndarray, np.generic)):
-        return x.dtype in KINDS or x.dtype.newbyteorder("=") in KINDS
-    return isinstance(x, (Array, int, float, complex))
+    if isinstance(x, (Array, int, float, complex)):
+        return True
+    return isinstance(x, (np.ndarray, np.generic)) and (
+        x.dtype in KINDS or x.dtype.newbyteorder("=") in KINDS
+    )
 
 
 def type_of(x: Any) -> ArrayType:

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ftrans import device as _device
 from ftrans import settings as _settings
 
 __all__ = ["read", "update"]
@@ -33,6 +34,10 @@ def _checked(field: str, value: Any) -> dict[str, Any]:
         if value not in _PRECISIONS:
             raise ValueError(f"{field} must be one of {list(_PRECISIONS)}, not {value!r}.")
         value = _PRECISIONS[value]
+    elif field == "default_device":
+        value = _device.platform_devices(value)[0] if isinstance(value, str) else value
+        if value is not None and not isinstance(value, _device.Device):
+            raise TypeError(f'{field} must be "cpu", "gpu" or one of `devices()`, not {value!r}.')
     elif field == "traceback_filtering":
         if value not in ("auto", "off"):
             raise ValueError(f'{field} must be "auto" or "off", not {value!r}.')
@@ -57,6 +62,10 @@ def __getattr__(name: str) -> Any:
     return read("enable_x64" if name == "x64_enabled" else name)
 
 
+def __dir__() -> list[str]:
+    return [*__all__]
+
+
 def _override(field: str, value: Any) -> AbstractContextManager[None]:
     return _settings.override(**_checked(field, value))
 
@@ -79,6 +88,14 @@ def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
 def debug_nans(new_val: bool = True) -> AbstractContextManager[None]:
     """Raise `FloatingPointError` at the first operation that makes a NaN."""
     return _override("debug_nans", new_val)
+
+
+def default_device(new_val: Any) -> AbstractContextManager[None]:
+    """Within a `with` block, make arrays and compute on this device, or on "cpu" or "gpu".
+
+    Operations on arrays that `device_put` has committed to a device still run there.
+    """
+    return _override("default_device", new_val)
 
 
 def default_matmul_precision(new_val: str | None) -> AbstractContextManager[None]:

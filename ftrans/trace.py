@@ -10,19 +10,22 @@ from __future__ import annotations
 import contextvars
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ftrans import errors, nans
 from ftrans.array import Array, ArrayType, Concrete, HostArray, Literal, deleted_error
-from ftrans.device import device_for
+from ftrans.device import device_for, host, placement
 from ftrans.ir import Atom, Equation, Program, Var, programs_in
 from ftrans.settings import active
 from ftrans.source import Source, user_source
 
 Params = dict[str, Any]
 FlatFunction = Callable[..., Sequence[Array]]
+_type_of = attrgetter("type")
 
 
 class Primitive:
@@ -38,10 +41,14 @@ class Primitive:
     executes_itself = False
     # Params that only differentiation reads.
     derivative_params: tuple[str, ...] = ()
+    # `result_type` is remembered, which suits a common primitive whose params are small values.
+    remembers_types = False
 
     def __init__(self, name: str) -> None:
         self.name = name
         Primitive.registry[name] = self
+        if self.remembers_types:
+            self.result_type = lru_cache(maxsize=512)(self.result_type)  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         return self.name
@@ -201,16 +208,22 @@ class Evaluator(Interpreter):
         self.quietly = contextvars.Context().run
         self.quietly(np.seterr, all="ignore")
 
-    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+    def apply(
+        self, primitive: Primitive, operands: Sequence[Any], params: Params, here: bool = False
+    ) -> Any:
         if primitive.executes_itself:
             require_concrete(operands)
             return primitive.execute(*operands, **params)
+        if placement.matters and not here:
+            return self.apply_on_device(primitive, operands, params)
+        buffers, types = [], []
         try:
-            buffers = [x.buffer for x in operands]
+            for x in operands:  # each comprehension would cost a call, on the hottest path
+                buffers.append(x.buffer)
+                types.append(x.type)
         except AttributeError:
-            require_concrete(operands)
-            return device_for(operands).apply(primitive, operands, params)
-        type = primitive.result_type(*[x.type for x in operands], **params)
+            return self.apply_on_device(primitive, operands, params)
+        type = primitive.result_type(*types, **params)
         result = self.quietly(primitive.evaluate, *buffers, **params)
         if primitive.multiple_results:
             result = [Concrete(np.asarray(x), t) for x, t in zip(result, type, strict=True)]
@@ -220,8 +233,29 @@ class Evaluator(Interpreter):
             check_for_nans(primitive, operands, result)
         return result
 
+    def apply_on_device(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        require_concrete(operands)
+        device = device_for(operands)
+        if device is not host() and not active.settings.debug_nans:  # noqa: SIM102
+            if not _is_host_arithmetic(primitive, operands, params):
+                return device.apply(primitive, operands, params)
+        here = [x if hasattr(x, "buffer") else host().put(x) for x in operands]
+        result = self.apply(primitive, here, params, here=True)
+        if device is not host() or not any(x.committed for x in operands):
+            return result
+        if primitive.multiple_results:
+            return [x.committed_to_host() for x in result]
+        return result.committed_to_host()
+
     def call_custom(self, call: Any, operands: Sequence[Array]) -> Sequence[Array]:
         return call.function(*operands)
+
+
+def _is_host_arithmetic(primitive: Primitive, operands: Sequence[Any], params: Params) -> bool:
+    """Whether it makes one scalar of scalars that are on the host, which is not worth a kernel."""
+    if primitive.multiple_results or any(x.ndim or not hasattr(x, "buffer") for x in operands):
+        return False
+    return not primitive.result_type(*[x.type for x in operands], **params).ndim
 
 
 class _Context(threading.local):
@@ -338,8 +372,8 @@ class Stager(Interpreter):
         return self.captured[key][1]
 
     def record(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
-        atoms = tuple([self.atom(x) for x in operands])
-        type = primitive.result_type(*[atom.type for atom in atoms], **params)
+        atoms = tuple(map(self.atom, operands))
+        type = primitive.result_type(*map(_type_of, atoms), **params)
         results = tuple(map(Var, type)) if primitive.multiple_results else (Var(type),)
         self.equations.append(Equation(primitive, atoms, params, results, current_source()))
         if primitive.multiple_results:

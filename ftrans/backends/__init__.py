@@ -1,5 +1,5 @@
 """The back ends, which turn a Schedule into running code. Importing this registers their devices."""
 
-from ftrans.backends import cpu
+from ftrans.backends import cpu, cuda
 
-__all__ = ["cpu"]
+__all__ = ["cpu", "cuda"]

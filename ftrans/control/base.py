@@ -26,7 +26,7 @@ def executable_for(program: Program, device: Device) -> Executable:
         if key in _shared:
             _shared.move_to_end(key)
             return _shared[key]
-    executable = device.compile(program, (False,) * len(program.inputs))
+    executable = device.executable(program, (False,) * len(program.inputs))
     with _shared_lock:
         _shared[key] = executable
         if len(_shared) > _MOST_SHARED_EXECUTABLES:

@@ -7,11 +7,12 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import SCALAR_TYPES, Array, Concrete, as_array, from_host, is_array_like, type_of
-from ftrans.device import Device
+from ftrans.device import Device, default_device, placement
 from ftrans.lax.operands import cast, common_type, settle
 from ftrans.primitives import shapes
 from ftrans.promotion import DType, Weak
 from ftrans.source import warn_user
+from ftrans.trace import Evaluator, context
 from ftrans.typing import ArrayLike, DTypeLike
 
 __all__ = ["array", "asarray", "astype", "copy", "frombuffer", "fromiter", "load", "save", "savez"]
@@ -22,10 +23,13 @@ _SEQUENCES = (list, tuple, range)
 def placed(x: Array, device: Device | None) -> Array:
     """Honour a `device=` argument. A traced array lives wherever its program runs."""
     if device is None:
+        is_new = placement.matters and type(x) is Concrete and x.ndim
+        if is_new and isinstance(context.interpreter, Evaluator):
+            return x if x.device is default_device() else default_device().put(x)
         return x
     if not isinstance(device, Device):
         raise TypeError(f"device must be one of `ftrans.devices()`, not {device!r}.")
-    return device.put(x) if isinstance(x, Concrete) and x.device is not device else x
+    return device.commit(x) if isinstance(x, Concrete) and placement.matters else x
 
 
 def _collect_leaves(nested: Sequence[Any], leaves: list[Any]) -> None:

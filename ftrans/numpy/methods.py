@@ -9,7 +9,7 @@ from ftrans import promotion
 from ftrans.array import Array, Concrete, literal
 from ftrans.array_methods import ArrayMethods
 from ftrans.boundary import user_facing_operator
-from ftrans.device import Device
+from ftrans.device import Device, placement
 from ftrans.errors import ConcretizationTypeError
 from ftrans.lax.conversion import bitcast_convert_type
 from ftrans.lax.operands import cast, settle
@@ -58,10 +58,11 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
         elif not (isinstance(other, Array) and other.type is own):
             return general(self, other)
         interpreter = context.interpreter
-        if own.ndim and type(interpreter) is Evaluator and not active.settings.debug_nans:
+        is_eager = own.ndim and type(interpreter) is Evaluator
+        if is_eager and not (active.settings.debug_nans or placement.matters):
             try:
                 buffers = self.buffer, other.buffer  # type: ignore[attr-defined]
-            except AttributeError:  # deleted, escaped or on another device
+            except AttributeError:  # deleted or escaped
                 return general(self, other)
             return Concrete(interpreter.quietly(ufunc, *buffers), own)
         return interpreter.apply(primitive, (self, other), {})

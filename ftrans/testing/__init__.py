@@ -7,6 +7,8 @@ imported on first use.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ftrans import boundary as _boundary
+from ftrans.testing.devices import check_devices
 from ftrans.testing.gradients import GradientReport, check_grads
 from ftrans.testing.laws import check_transforms
 from ftrans.testing.stacks import Stack
@@ -14,7 +16,14 @@ from ftrans.testing.stacks import Stack
 if TYPE_CHECKING:
     from ftrans.testing.compiled import check_jit
 
-__all__ = ["GradientReport", "Stack", "check_grads", "check_jit", "check_transforms"]
+__all__ = [
+    "GradientReport",
+    "Stack",
+    "check_devices",
+    "check_grads",
+    "check_jit",
+    "check_transforms",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,3 +32,6 @@ def __getattr__(name: str) -> Any:
     if name == "check_jit":
         return importlib.import_module("ftrans.testing.compiled").check_jit
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_boundary.show_only_public(globals())

@@ -21,14 +21,22 @@ def default_backend() -> str:
 
 
 def device_put(x: Any, device: Device | None = None) -> Any:
-    """Copy a pytree of arrays to a device, by default the default one."""
+    """Copy a pytree of arrays to a device and commit them: operations on them then run there.
+
+    Without `device`, arrays that are not committed go to the default one, and stay uncommitted.
+    """
     if device is not None and not isinstance(device, Device):
         raise TypeError(f"device_put needs one of `ftrans.devices()`, not {device!r}.")
     leaves, structure = pytrees.flatten(x)
-    arrays = map(as_array, leaves)
-    return structure.unflatten(
-        x if isinstance(x, Tracer) else (device or device_for([x])).put(x) for x in arrays
-    )
+    return structure.unflatten(_put(as_array(x), device) for x in leaves)
+
+
+def _put(x: Array, device: Device | None) -> Array:
+    if not isinstance(x, Concrete):
+        return x
+    if device is not None:
+        return device.commit(x)
+    return x.alias() if x.committed else device_for([x]).put(x)
 
 
 def device_get(x: Any) -> Any:

@@ -57,7 +57,7 @@ class Trace:
             key = structure_of(self.program), self.donated, device
             code = _shared.get(key)
             if code is None:
-                code = _shared[key] = _Code(device.compile(self.program, self.donated))
+                code = _shared[key] = _Code(device.executable(self.program, self.donated))
                 plain = inspect.unwrap(getattr(self.fun, "__func__", self.fun))
                 with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referred to
                     _kept.setdefault(plain, deque(maxlen=_MOST_KEPT_PER_FUNCTION)).append(code)

@@ -1,0 +1,194 @@
+"""A GPU as an ftrans device: compiling, eager operations, and moving arrays to and from it."""
+
+import os
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ftrans import promotion
+from ftrans.array import ArrayType, Concrete
+from ftrans.backends import disk_cache, program_cache
+from ftrans.backends.cuda.arrays import Borrowed, GpuArray
+from ftrans.backends.cuda.assemble import Assembly, assemble, packaged_source, source_of
+from ftrans.backends.cuda.blas import Blas
+from ftrans.backends.cuda.card import Card, Libraries, Memory, count_cards, installed_libraries
+from ftrans.backends.cuda.commands import BLAS_ALIGNMENT
+from ftrans.backends.cuda.executable import GpuExecutable, Module, compile_modules
+from ftrans.backends.cuda.graphs import STEERING_KERNELS
+from ftrans.backends.cuda.library_calls import accepts_device_arrays, evaluate_on_host
+from ftrans.compiler.pipeline import make_schedule
+from ftrans.compiler.schedule import Schedule, Step
+from ftrans.compiler.simplifier import Hints
+from ftrans.control.base import executable_for
+from ftrans.device import Device, Executable, Timing
+from ftrans.ir import Program
+from ftrans.primitives.shapes import reshape
+from ftrans.trace import Params, Primitive, stage_closed
+
+_DLPACK_CUDA = 2
+
+
+@lru_cache(maxsize=2048)
+def _alone(primitive: Primitive, params: Any, types: Sequence[ArrayType]) -> Program:
+    def function(*operands: Any) -> Any:
+        results = primitive.bind(*operands, **dict(params))
+        return results if primitive.multiple_results else [results]
+
+    return stage_closed(function, types)
+
+
+class GpuDevice(Device):
+    platform = "gpu"
+    dlpack_type = _DLPACK_CUDA
+
+    def __init__(self, libraries: Libraries, number: int) -> None:
+        self.libraries, self.id, self.process = libraries, number, os.getpid()
+        # Copies of host arrays, such as a function's constants, for as long as those live.
+        self.copies: dict[int, tuple[weakref.ref[Concrete], Memory]] = {}
+
+    @cached_property
+    def card(self) -> Card:
+        """A context takes time and memory, so a GPU that is only listed gets none."""
+        card = Card(self.libraries, self.id)
+        card.holders.add(self)
+        return vars(self).setdefault("card", card)
+
+    @cached_property
+    def blas(self) -> Blas:
+        return Blas(self.card)
+
+    @cached_property
+    def steering_kernels(self) -> dict[str, int]:
+        compiler, source = self.card.compiler, packaged_source("conditions.cuh")
+        binary = disk_cache.remembered("cubin", f"{compiler!r}{source}", lambda: compiler(source))
+        return self.card.load(binary, STEERING_KERNELS, owner=self)
+
+    @property
+    def device_kind(self) -> str:
+        """The name of the card."""
+        with self.card as card:
+            return card.name()
+
+    @property
+    def is_usable(self) -> bool:
+        return os.getpid() == self.process
+
+    def compile(self, program: Program, donated: tuple[bool, ...]) -> Executable:
+        with self.card as card:
+            compiler = card.compiler
+
+        def generate() -> tuple[Assembly, list[Module]]:
+            assembly = assemble(make_schedule(program, donated, Hints()))
+            return assembly, compile_modules(assembly, compiler)
+
+        context = donated, compiler, packaged_source("prelude.cuh")
+        assembly, modules = program_cache.remembered("cuda", program, context, generate)
+        return GpuExecutable(self, assembly, modules, program.input_types, program.output_types)
+
+    def describe(self, program: Program, donated: tuple[bool, ...]) -> tuple[Schedule, str]:
+        schedule = make_schedule(program, donated, Hints())
+        return schedule, source_of(assemble(schedule).kernels)
+
+    def timed(
+        self, program: Program, schedule: Schedule, steps: Sequence[Step]
+    ) -> Callable[[Sequence[Any]], Timing]:
+        """Each step is launched alone and waited for, so its time includes that of a launch."""
+        assembly = assemble(schedule, marked=steps)
+        modules = compile_modules(assembly, self.card.compiler)
+        executable = GpuExecutable(
+            self, assembly, modules, program.input_types, program.output_types
+        )
+
+        def call(operands: Sequence[Any]) -> Timing:
+            operands = [self.put(x).block_until_ready() for x in operands]
+            timing, start = Timing([0.0] * len(steps), [0] * len(steps), []), time.perf_counter()
+            executable(operands)
+            marks, last = executable.idle[-1].marks, start
+            for number, moment in marks:
+                timing.seconds[number] += moment - last
+                timing.runs[number] += 1
+                timing.timeline.append((number, last - start, moment - start))
+                last = moment
+            marks.clear()
+            return timing
+
+        return call
+
+    def memory_of(self, x: Concrete, remember: bool = False) -> Memory:
+        """The elements of `x` on this GPU. With `remember`, a host array is uploaded only once."""
+        if isinstance(x, GpuArray) and x.device is self:
+            return x.live_memory()
+        values, key, copies = x._value("array"), id(x), self.copies
+        if remember and (found := copies.get(key)):
+            return found[1]
+        with self.card as card:
+            memory = card.upload(values)
+        if remember:
+            copies[key] = weakref.ref(x, lambda _: copies.pop(key, None)), memory
+        return memory
+
+    def put(self, array: Any, committed: bool = False) -> GpuArray:
+        return GpuArray(self.memory_of(array), array.type, self, committed)
+
+    def commit(self, array: Any) -> GpuArray:
+        return self.put(array, committed=True)
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        types = tuple([x.type for x in operands])
+        if primitive is reshape:
+            (x,), type = operands, primitive.result_type(*types, **params)
+            return GpuArray(self.memory_of(x), type, self, x.committed)
+        if primitive.has_effects and not accepts_device_arrays(primitive):
+            # It runs on the host in any case, and this way it reports the line of this very call.
+            wanted = primitive.result_type(*types, **params)
+            found = evaluate_on_host(primitive, [x._value("array") for x in operands], params)
+            return [Concrete(np.asarray(x), type) for x, type in zip(found, wanted, strict=True)]
+        results = executable_for(_alone(primitive, tuple(params.items()), types), self)(operands)
+        return results if primitive.multiple_results else results[0]
+
+    def export(self, array: Any, dtype: Any, **options: Any) -> Any:
+        memory = array.live_memory()
+        with self.card.with_cupy():
+            # CuPy makes the consumer's stream wait for the current one, which is ours.
+            shared = self.card.as_cupy(memory.ptr, array.type.with_dtype(dtype), owner=memory)
+            return shared.__dlpack__(**options)
+
+    def borrow(self, producer: Any, copy: bool, dtype_of: Callable[[Any], Any]) -> GpuArray:
+        card = self.card
+        with card.with_cupy() as cupy:
+            array = cupy.from_dlpack(producer)
+            type = ArrayType(array.shape, promotion.as_dtype(dtype_of(array.dtype)))
+            if copy:
+                packed = cupy.ascontiguousarray(array)
+                memory = card.duplicate(packed.data.ptr, type.nbytes)
+                card.synchronize()  # from here on the owner may change its array
+            elif array.flags.c_contiguous and not array.data.ptr % BLAS_ALIGNMENT:
+                memory = Borrowed(card, array)
+            else:
+                raise ValueError(
+                    "copy=False cannot be met: on a GPU the elements have to be row-major, and "
+                    f"to start at a multiple of {BLAS_ALIGNMENT} bytes."
+                )
+        return GpuArray(memory, type, self, committed=True)
+
+    def release(self) -> None:
+        self.copies.clear()
+
+    def clear_caches(self) -> None:
+        _alone.cache_clear()
+        if "card" in vars(self) and self.is_usable:
+            with self.card as card:
+                card.release()
+
+
+def devices_of(libraries: Libraries) -> tuple[GpuDevice, ...]:
+    return tuple(GpuDevice(libraries, number) for number in range(count_cards(libraries.driver)))
+
+
+@cache
+def find_devices() -> tuple[GpuDevice, ...]:
+    return devices_of(installed_libraries())

@@ -1,0 +1,100 @@
+"""Library calls. Sorting, FFTs and collectives stay on the GPU; all others visit the host."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ftrans.array import ArrayType, HostArray
+from ftrans.backends.cuda.card import Card
+from ftrans.compiler.schedule import LibraryCall
+from ftrans.primitives.fft import FourierTransform
+from ftrans.primitives.sorting import Argsort
+from ftrans.promotion import KINDS, DType, uint8
+from ftrans.trace import Params, Primitive, context
+
+
+def evaluate_on_host(primitive: Primitive, arrays: Sequence[HostArray], params: Params) -> Any:
+    """Always a list of results."""
+    evaluate = partial(primitive.evaluate, *arrays, **params)
+    # A user's callback may call ftrans, which enters the quiet context itself.
+    results = evaluate() if primitive.executes_itself else context.evaluator.quietly(evaluate)
+    return results if primitive.multiple_results else [results]
+
+
+def _bits_type(type: ArrayType) -> ArrayType:
+    return type.with_dtype(np.dtype(f"i{type.dtype.itemsize}")) if type.kind == "f" else type
+
+
+def _sort_key(cupy: Any, bits: Any, dtype: DType) -> Any:
+    """Integers in the order of the numbers with these bits: the zeros tie, and NaN is last."""
+    if KINDS[dtype] != "f":
+        return bits
+    infinity = np.array(np.inf, ml_dtypes.finfo(dtype).dtype).view(bits.dtype)[()]
+    size = bits & bits.dtype.type(np.iinfo(bits.dtype).max)
+    return cupy.where(size > infinity, infinity + 1, cupy.where(bits < 0, -size, size))
+
+
+def _argsort(cupy: Any, step: LibraryCall, keys: Sequence[Any]) -> list[Any]:
+    order = None
+    for bits, (_, type) in reversed(list(zip(keys, step.operands, strict=True))):
+        key = _sort_key(cupy, bits, type.dtype)
+        key = ~key if step.params["descending"] else key
+        key = key.view(uint8) if type.kind == "b" else key
+        if order is None:
+            order = cupy.argsort(key, -1, "stable")
+        else:
+            moves = cupy.argsort(cupy.take_along_axis(key, order, -1), -1, "stable")
+            order = cupy.take_along_axis(order, moves, -1)
+    assert order is not None
+    return [order[..., : step.params["count"]]]
+
+
+def _fourier(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]:
+    transform = getattr(cupy.fft, step.params["kind"])
+    return [transform(operands[0], step.params["lengths"], step.params["axes"])]
+
+
+def _evaluate(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]:
+    return evaluate_on_host(step.primitive, operands, step.params)
+
+
+def accepts_device_arrays(primitive: Primitive) -> bool:
+    return getattr(primitive, "accepts_device_arrays", False)
+
+
+def _with_cupy(step: LibraryCall) -> Callable[..., list[Any]] | None:
+    if not all(type.size and type.kind != "k" for _, type in (*step.operands, *step.results)):
+        return None
+    if isinstance(step.primitive, Argsort):
+        return _argsort
+    if isinstance(step.primitive, FourierTransform):
+        return _fourier
+    return _evaluate if accepts_device_arrays(step.primitive) else None
+
+
+def run_library_call(
+    card: Card, step: LibraryCall, operands: Sequence[int], results: Sequence[int]
+) -> None:
+    """`operands` and `results` are addresses. The card is not held while a callback runs."""
+    given = [(address, type) for address, (_, type) in zip(operands, step.operands, strict=True)]
+    wanted = [(address, type) for address, (_, type) in zip(results, step.results, strict=True)]
+    with card:
+        if step.primitive.has_effects and not card.read(*given[0]):
+            return
+    if function := _with_cupy(step):
+        with card.with_cupy() as cupy:
+            arrays = [
+                card.as_cupy(x, _bits_type(t) if function is _argsort else t) for x, t in given
+            ]
+            for target, result in zip(wanted, function(cupy, step, arrays), strict=True):
+                card.as_cupy(*target)[...] = result
+        return
+    with card:
+        arrays = [card.read(*each) for each in given]
+    values = evaluate_on_host(step.primitive, arrays, step.params)
+    with card:
+        for (address, type), x in zip(wanted, values, strict=True):
+            card.write(address, np.require(np.broadcast_to(x, type.shape), type.dtype, "C"))
