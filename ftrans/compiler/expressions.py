@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar, cast
@@ -357,6 +356,10 @@ def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> l
             order.append(stack.pop()[0])
     order.pop()
     return order
+
+
+def loads_in(roots: Iterable[Any]) -> list[Load]:
+    return [node for node in walk(roots) if type(node) is Load]
 
 
 def transform(

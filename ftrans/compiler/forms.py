@@ -20,7 +20,7 @@ def form_of(kernel: Kernel) -> tuple[Hashable, list[Buffer]]:
     """A value that is equal for kernels of the same form, and the buffers that fill this one in."""
     buffers: dict[Buffer, int] = {}
     numbers: dict[Any, int] = {None: -1}
-    form: list[Hashable] = []
+    form: list[Any] = []
 
     def number(buffer: Buffer) -> Hashable:
         return (

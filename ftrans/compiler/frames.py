@@ -53,7 +53,7 @@ def reordered(nest: Nest, axes: Sequence[Axis]) -> Nest:
 
 def indices_in(nest: Nest) -> list[Index]:
     positions = [node.index for node in nest.nodes if type(node) is Position]
-    return [*(x.offset for x in (*nest.loads, *nest.statements)), *positions]
+    return [*(x.offset for x in nest.accesses), *positions]
 
 
 def _wanted_cut(node: Node, axes: Sequence[Axis]) -> int | None:
@@ -79,7 +79,7 @@ def without_divisions(nest: Nest) -> Nest:
 
 def joined_extents(nest: Nest) -> list[tuple[int, bool]]:
     """The fewest axes that keep every index linear, each as `(extent, is reduced)`."""
-    indices, result = indices_in(nest), []
+    indices, result = indices_in(nest), list[tuple[int, bool]]()
     for outer, inner in pairwise([None, *nest.axes]):
         reduced = inner in nest.reduced
         assert inner is not None

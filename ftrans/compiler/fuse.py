@@ -96,7 +96,7 @@ class Fuser:
             if work.statement.write is Write.REDUCE:
                 work.nest = frames.in_memory_order(work.nest)
         tiny, inputs = self._is_tiny(work), self._writers_of(work.reads)
-        # A kernel cannot read an array that it updates in place, nor update one that it needs whole.
+        # A kernel cannot read what it updates in place, nor update what it needs whole.
         apart = self._writers_of([buffer for buffer in work.reads if buffer in self.updated])
         if work.base is not None:
             earlier = list(self.readers[work.base])

@@ -22,6 +22,7 @@ from ftrans.compiler.expressions import (
     Load,
     as_index,
     constant,
+    loads_in,
     substitute,
     transform,
     walk,
@@ -61,6 +62,9 @@ class Work:
     base: Buffer | None = None  # the buffer that it updates in place
     rows: int | None = None  # how many independent rows it has, if its axes do not show that
     product: Product | None = None
+    checked_rows: int = (
+        0  # once in a group: its reads there are within rows this large, not smaller ones
+    )
     framed: dict[tuple[int, ...], Nest] = field(default_factory=dict)
 
     @property
@@ -69,7 +73,7 @@ class Work:
 
     @cached_property
     def reads(self) -> list[Buffer]:
-        loads = [*self.nest.loads, *(self.product[:2] if self.product else ())]
+        loads = [*self.nest.loads, *loads_in(self.product[:2] if self.product else ())]
         return list(dict.fromkeys(load.buffer for load in loads))  # type: ignore[attr-defined]
 
     @cached_property
@@ -188,7 +192,7 @@ def _unrolled(nest: Nest) -> list[Statement]:
         dtype = first.value.dtype
         if first.combiner == "add":
             values_.insert(0, constant(0, dtype))
-        total = reduce(lambda a, b: Apply(first.combiner, dtype, (a, b)), values_)  # noqa: B023
+        total = reduce(lambda a, b: Apply(first.combiner, dtype, (a, b)), values_)
         result.append(Statement(first.buffer, first.offset, total))
     return result
 
@@ -241,20 +245,27 @@ class RowGroup(Group):
     def admit(self, works: Sequence[Work]) -> str | None:
         if self.cost + sum(work.nest.cost for work in works) > _MOST_COST:
             return "the kernel would be too large"
-        limits = [self.rows, *(work.natural_rows for work in works)]
+        limits = [
+            self.rows,
+            *(work.natural_rows for work in works),
+            *{work.checked_rows for work in works} - {0},
+        ]
         common = math.gcd(*limits)
         candidates = {common, *(cut for work in works for cut in work.cuts if not common % cut)}
         reason = "their rows differ"
         for rows in sorted(candidates, reverse=True):
-            if rows >= min(_FEWEST_ROWS, max(limits)) and all(
-                work.can_have_rows(rows)
-                for work in (*works, *(self.works if rows != self.rows else ()))
+            unchecked = (*works, *(self.works if rows != self.rows else ()))
+            if rows < min(_FEWEST_ROWS, max(limits)) or not all(
+                x.can_have_rows(rows) for x in unchecked
             ):
-                if not (reason := self._crosses_rows(works, rows)):
-                    self.rows = rows
-                    for work in works:
-                        self.take(work)
-                    return None
+                continue
+            if not (reason := self._crosses_rows(works, rows)):
+                self.rows = rows
+                for work in works:
+                    self.take(work)
+                for work in self.works:
+                    work.checked_rows = rows
+                return None
         return reason
 
     def _crosses_rows(self, works: Sequence[Work], rows: int) -> str:

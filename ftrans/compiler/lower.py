@@ -1,31 +1,26 @@
-"""Program -> nests and steps. This decides which values are stored.
-
-A value that is not stored is a function from an index to an expression, so a view is only index
-arithmetic in its consumer, and a cheap value is computed again wherever it is read.
-"""
+"""Program -> nests and steps, which are handed to fusion as they are made."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from ftrans import promotion
-from ftrans.array import ArrayType, Literal, Shape
+from ftrans.array import ArrayType
 from ftrans.compiler import frames
 from ftrans.compiler.expressions import (
     Accumulated,
     Apply,
     Axis,
     Buffer,
-    Constant,
     Expr,
     Index,
     Load,
     as_index,
-    clamped,
-    constant,
+    loads_in,
     position,
     substitute,
 )
@@ -43,94 +38,32 @@ from ftrans.compiler.schedule import (
     Statement,
     Write,
 )
-from ftrans.compiler.simplifier import materialize, unwritten
-from ftrans.compiler.usage import Usage, passed_through, usage_of
+from ftrans.compiler.simplifier import Hints, materialize, unwritten
+from ftrans.compiler.usage import passed_through, usage_of
+from ftrans.compiler.values import (
+    Value,
+    element_function,
+    literal_value,
+    pieces_of,
+    selected_at,
+    stored,
+    window_at,
+    worth_storing,
+)
 from ftrans.control.call import barrier
 from ftrans.control.cond import cond
 from ftrans.control.while_loop import while_loop
 from ftrans.ir import Atom, Equation, Program, Var
 from ftrans.primitives.contraction import contract
-from ftrans.primitives.elementwise import Elementwise
-from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
+from ftrans.primitives.indexing import dynamic_update, scatter
 from ftrans.primitives.reductions import Cumulative
 from ftrans.primitives.shapes import (
     Reduction,
-    View,
-    broadcast_index,
     concatenate,
-    iota,
     ravel,
     reshape,
     unravel,
 )
-from ftrans.source import Source
-
-Point = Sequence[Any]  # an `Index` or an int for each axis
-
-_CHEAP = 6  # instructions worth repeating to save a pass over memory
-_LONGEST_CHAIN = 48  # equations in one unstored value, which bounds recursion and kernel size
-
-
-class Value:
-    """An array during lowering. `buffer` holds it in row-major order, if it is stored."""
-
-    def __init__(
-        self,
-        type: ArrayType,
-        element: Callable[[Point], Expr],
-        operands: Sequence[Value] = (),
-        equation: Equation | None = None,
-    ) -> None:
-        self.type, self.element = type, element
-        self.buffer: Buffer | None = None
-        self.pieces: tuple[int, Sequence[Value]] | None = None  # of a concatenation yet to store
-        self.found: dict[Any, Expr] = {}
-        # The equations and buffers behind each element.
-        self.equations: dict[int, Equation] = {id(equation): equation} if equation else {}
-        self.buffers: set[Buffer] = set()
-        for operand in operands:
-            self.equations |= operand.equations
-            self.buffers |= operand.buffers
-
-    def at(self, point: Point) -> Expr:
-        key = tuple(map(as_index, point))
-        if key not in self.found:
-            self.found[key] = self.element(key)
-        return self.found[key]
-
-    @property
-    def cost(self) -> int:
-        return sum(getattr(each.primitive, "cost", 0) for each in self.equations.values())
-
-    @property
-    def sources(self) -> list[Source]:
-        return [each.source for each in self.equations.values() if each.source]
-
-    def keep_in(self, buffer: Buffer) -> Value:
-        self.buffer, self.buffers, self.equations, self.found = buffer, {buffer}, {}, {}
-        shape, self.pieces = self.type.shape, None
-        self.element = lambda point: _load(buffer, as_index(ravel(point, shape)))
-        return self
-
-
-def _load(buffer: Buffer, offset: Index) -> Expr:
-    if buffer.dtype.kind != "c":
-        return Load(buffer, offset)
-    return Apply("complex", buffer.dtype, (Load(buffer, offset * 2), Load(buffer, offset * 2 + 1)))
-
-
-def _stored(type: ArrayType, buffer: Buffer | None = None) -> Value:
-    return Value(type, lambda _: constant(0, type.dtype)).keep_in(
-        buffer or Buffer(type.dtype, type.size)
-    )
-
-
-def _literal(x: Literal) -> Value:
-    found: Expr = Constant(x.dtype, x.buffer.tobytes())
-    if x.type.kind == "c":
-        parts = (constant(part, part.dtype) for part in (x.buffer.real, x.buffer.imag))
-        found = Apply("complex", x.dtype, tuple(parts))
-    return Value(x.type, lambda _: found)
 
 
 def _point(axes: Sequence[Axis]) -> list[Index]:
@@ -140,8 +73,10 @@ def _point(axes: Sequence[Axis]) -> list[Index]:
 class Lowering:
     """Lowers the equations of one block."""
 
-    def __init__(self, program: Program, inputs: Sequence[Value], in_loop: bool) -> None:
-        self.program, self.in_loop = program, in_loop
+    def __init__(
+        self, program: Program, inputs: Sequence[Value], in_loop: bool, hints: Hints
+    ) -> None:
+        self.in_loop, self.hints = in_loop, hints
         self.values: dict[Var, Value] = dict(zip(program.inputs, inputs, strict=True))
         self.usage = usage_of(program)
         self.fuser = Fuser(in_loop)
@@ -152,7 +87,7 @@ class Lowering:
             results = self.lower(equation, [self.value(x) for x in equation.operands])
             for var, value in zip(equation.results, results, strict=True):
                 self.values[var] = value
-                if _worth_storing(value, self.usage[var]):
+                if worth_storing(value, self.usage[var]):
                     self.store(value)
                 for buffer in value.buffers - {value.buffer}:
                     self.late_readers[buffer].append(var)
@@ -160,7 +95,7 @@ class Lowering:
         self.outputs = [self.store(self.value(x)) for x in program.outputs]
 
     def value(self, atom: Atom) -> Value:
-        return self.values[atom] if isinstance(atom, Var) else _literal(atom)
+        return self.values[atom] if isinstance(atom, Var) else literal_value(atom)
 
     def finish(self, overwrites: Sequence[tuple[Buffer, Buffer]]) -> Block:
         """`overwrites` pairs inputs with the outputs that would like to take their places."""
@@ -189,7 +124,7 @@ class Lowering:
             buffer = Buffer(value.type.dtype, value.type.size)
             if not buffer.size:
                 self.fuser.add_step(Reserve(buffer))
-            for piece, corner in _pieces(value, (0,) * value.type.ndim) if buffer.size else ():
+            for piece, corner in pieces_of(value) if buffer.size else ():
                 axes = frames.axes_for(piece.type.shape)
                 place = [axis.index + start for axis, start in zip(axes, corner, strict=True)]
                 offset = as_index(ravel(place, value.type.shape))
@@ -219,12 +154,12 @@ class Lowering:
         if primitive is cond:
             return self.branch(operands, types, **params)
         if primitive.is_library_call:
-            results = [_stored(type) for type in types]
+            results = [stored(type) for type in types]
             arrays = [tuple((self.store(x), x.type) for x in side) for side in (operands, results)]
             self.fuser.add_step(LibraryCall(primitive, params, arrays[0], arrays[1], self.source))
             return results
         if primitive is barrier or primitive is materialize:
-            results = [_stored(x.type, self.store(x)) for x in operands]
+            results = [stored(x.type, self.store(x)) for x in operands]
             self.fuser.epoch += primitive is barrier
             return results
         return [self.lower_one(equation, types[0], operands)]
@@ -232,10 +167,10 @@ class Lowering:
     def lower_one(self, equation: Equation, type: ArrayType, operands: list[Value]) -> Value:
         primitive, params = equation.primitive, equation.params
         if primitive is reshape and operands[0].buffer is not None:
-            return _stored(type, operands[0].buffer)
-        if (element := _element_function(equation, type, operands)) is not None:
+            return stored(type, operands[0].buffer)
+        if (element := element_function(equation, type, operands)) is not None:
             return Value(type, element, operands, equation)
-        result = _stored(type)
+        result = stored(type)
         target = self.store(result)
         if primitive is concatenate:
             result.buffer, result.pieces = None, (params["axis"], operands)
@@ -275,7 +210,7 @@ class Lowering:
 
     def update(self, target: Buffer, x: Value, update: Value, *starts: Value) -> None:
         base, axes = self.give_up(x, [update, *starts]), frames.axes_for(update.type.shape)
-        place = _window(_point(axes), x.type.shape, update.type.shape, starts)
+        place = window_at(_point(axes), x.type.shape, update.type.shape, starts)
         statement = Statement(target, as_index(ravel(place, x.type.shape)), update.at(_point(axes)))
         self.add(axes, statement, update, base=base)
 
@@ -284,7 +219,7 @@ class Lowering:
     ) -> None:
         base, axes = self.give_up(x, [updates, *indices]), frames.axes_for(updates.type.shape)
         point, rank = _point(axes), indices[0].type.ndim
-        place, guard = _selected(point, x.type.shape, indices, batch), None
+        place, guard = selected_at(point, x.type.shape, indices, batch), None
         for index, found in zip(indices, place[batch:], strict=False):
             wanted = index.at(point[:rank])
             inside = Apply("eq", promotion.bool_, (wanted, position(as_index(found), wanted.dtype)))
@@ -307,11 +242,7 @@ class Lowering:
         loads = []
         for value, own in ((x, labels.left), (y, labels.right)):
             found = value.at([point[label] for label in own])
-            if (
-                not isinstance(found, Load)
-                or None in map(found.offset.stride, terms)
-                or not _is_static(found)
-            ):
+            if not _can_read_in_place(found, terms, self.hints):
                 self.store(value)
                 found = value.at([point[label] for label in own])
             loads.append(found)
@@ -328,8 +259,8 @@ class Lowering:
         trips: int | None = None,
     ) -> list[Value]:
         initial = [self.give_up(x, operands[:constants]) for x in operands[constants:]]
-        inside, results = ([_stored(x.type) for x in operands[constants:]] for _ in range(2))
-        inner = Lowering(body, self.shared(operands[:constants]) + inside, True)
+        inside, results = ([stored(x.type) for x in operands[constants:]] for _ in range(2))
+        inner = Lowering(body, self.shared(operands[:constants]) + inside, True, self.hints)
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
         block = inner.finish(
             [(carry.inside, new) for carry, new in zip(names, inner.outputs, strict=True)]
@@ -341,7 +272,7 @@ class Lowering:
         self, operands: list[Value], types: list[ArrayType], branches: Sequence[Program]
     ) -> list[Value]:
         index, inputs = self.store(operands[0]), operands[1:]
-        inside, results = ([_stored(type) for type in types] for _ in range(2))
+        inside, results = ([stored(type) for type in types] for _ in range(2))
         initial: list[Buffer | None] = [None] * len(types)
         # A result that is an operand, changed in part or not at all, stays in that operand's place.
         for number, source in passed_through(branches).items():
@@ -352,7 +283,7 @@ class Lowering:
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
         blocks = []
         for program in branches:
-            inner = Lowering(program, self.shared(inputs), self.in_loop)
+            inner = Lowering(program, self.shared(inputs), self.in_loop, self.hints)
             blocks.append(
                 inner.finish([(c.inside, new) for c, new in zip(names, inner.outputs, strict=True)])
             )
@@ -361,23 +292,25 @@ class Lowering:
 
     def shared(self, values: Sequence[Value]) -> list[Value]:
         """Values for an inner block. It gets copies, since what it stores ends with it."""
-        return [_stored(x.type, x.buffer) if x.buffer else Value(x.type, x.at, [x]) for x in values]
+        return [stored(x.type, x.buffer) if x.buffer else Value(x.type, x.at, [x]) for x in values]
 
 
-def _is_static(load: Load) -> bool:
-    return len(Nest((), frozenset(), (Statement(load.buffer, load.offset, load),)).loads) == 1
+def _can_read_in_place(found: Expr, terms: Sequence[Axis], hints: Hints) -> bool:
+    if not isinstance(found, Load) or None in map(found.offset.stride, terms):
+        return False
+    return all(hints.moving_operands and not load.axes for load in loads_in([found.offset]))
 
 
 def _with_fewest_terms(
     loads: Sequence[Any], terms: Sequence[Axis]
 ) -> tuple[Load, Load, tuple[Axis, ...]]:
-    """Order the summed axes as the left operand lies, and join those that are contiguous in both."""
+    """Order the summed axes as the left operand lies, and join those contiguous in both."""
     terms = sorted(
         (axis for axis in terms if axis.extent > 1),
         key=lambda axis: -abs(loads[0].offset.stride(axis)),
     )
     extents = [terms[0].extent]
-    for outer, inner in zip(terms, terms[1:], strict=False):
+    for outer, inner in pairwise(terms):
         if all(x.offset.stride(outer) == x.offset.stride(inner) * inner.extent for x in loads):
             extents[-1] *= inner.extent
         else:
@@ -388,75 +321,13 @@ def _with_fewest_terms(
     return left, right, joined
 
 
-def _pieces(value: Value, corner: Shape) -> Iterator[tuple[Value, Shape]]:
-    if value.pieces is None:
-        yield value, corner
-        return
-    axis, pieces = value.pieces
-    for piece in pieces:
-        yield from _pieces(piece, corner)
-        corner = (*corner[:axis], corner[axis] + piece.type.shape[axis], *corner[axis + 1 :])
-
-
-def _window(point: Point, extents: Shape, shape: Shape, starts: Sequence[Value]) -> list[Index]:
-    parts = zip(point, starts, extents, shape, strict=True)
-    return [clamped(start.at(()), extent - count) + i for i, start, extent, count in parts]
-
-
-def _selected(point: Point, extents: Shape, indices: Sequence[Value], batch: int) -> list[Any]:
-    rank = indices[0].type.ndim
-    pairs = zip(indices, extents[batch:], strict=False)
-    return [*point[:batch], *(clamped(x.at(point[:rank]), n - 1) for x, n in pairs), *point[rank:]]
-
-
-def _element_function(
-    equation: Equation, type: ArrayType, operands: Sequence[Value]
-) -> Callable[[Point], Expr] | None:
-    """How to compute one element, for primitives that need no loop of their own."""
-    primitive, params = equation.primitive, equation.params
-    if primitive is iota:
-        return lambda point: position(point[0], type.dtype)
-    if not operands:
-        return None
-    x, *rest = operands
-    if primitive.name in ("real", "imag"):
-        return lambda point: x.at(point).children[primitive.name == "imag"]
-    if isinstance(primitive, Elementwise):
-        return lambda point: Apply(
-            primitive.name,
-            type.dtype,
-            tuple([y.at(broadcast_index(point, y.type.shape)) for y in operands]),
-        )
-    if isinstance(primitive, View):
-        return lambda point: x.at(primitive.operand_index(point, x.type, **params))
-    if primitive is dynamic_slice:
-        return lambda point: x.at(_window(point, x.type.shape, type.shape, rest))
-    if primitive is gather:
-        return lambda point: x.at(_selected(point, x.type.shape, rest, params["batch"]))
-    return None
-
-
-def _worth_storing(value: Value, usage: Usage) -> bool:
-    if value.buffer is not None or not value.type.size:
-        return False
-    if value.pieces is not None:
-        return not usage.only_concatenated
-    if len(value.equations) > _LONGEST_CHAIN:
-        return True
-    size, cost = value.type.size, value.cost
-    if not cost or usage.in_memory:
-        return bool(cost)
-    read = sum(min(buffer.size, size) for buffer in value.buffers)
-    if usage.reads <= 1:
-        return usage.distant and read >= 2 * size
-    return cost > _CHEAP or read > 1.5 * size or (usage.reads > 16 and bool(value.buffers))
-
-
-def lower(program: Program, donated: Sequence[bool]) -> tuple[tuple[Buffer, ...], Block, list[Any]]:
+def lower(
+    program: Program, donated: Sequence[bool], hints: Hints
+) -> tuple[tuple[Buffer, ...], Block, list[Any]]:
     """The input buffers, the steps, and the donated input that each output should overwrite."""
-    values = [_stored(type) for type in program.input_types]
+    values = [stored(type) for type in program.input_types]
     inputs = tuple(value.buffer for value in values if value.buffer)
-    lowering = Lowering(program, values, False)
+    lowering = Lowering(program, values, False, hints)
     returned = {id(x) for x in program.outputs}
     spare: dict[Any, deque[Buffer]] = defaultdict(deque)
     for var, buffer, flag in zip(program.inputs, inputs, donated, strict=True):

@@ -47,7 +47,8 @@ def can_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
             return False
         if len(step.nests) > 1:
             assert isinstance(step, RowKernel)
-            if not all(is_row_local(x.buffer, x.offset, step.row) for x in (*loads, *stores)):
+            both = (x for x in nest.accesses if x.buffer is old or x.buffer is new)
+            if not all(is_row_local(x.buffer, x.offset, step.row) for x in both):
                 return False
         written |= bool(stores)
     return True

@@ -11,6 +11,6 @@ from ftrans.ir import Program
 
 def make_schedule(program: Program, donated: tuple[bool, ...], hints: Hints) -> Schedule:
     """Compile `program`, which may overwrite the inputs flagged in `donated`."""
-    schedule = plan_memory(*lower(simplify(program, hints), donated), donated)
+    schedule = plan_memory(*lower(simplify(program, hints), donated, hints), donated)
     verify(schedule)
     return schedule

@@ -22,6 +22,7 @@ from ftrans.compiler.expressions import (
     Index,
     Load,
     Node,
+    loads_in,
     substitute,
     walk,
 )
@@ -89,6 +90,10 @@ class Nest:
     @cached_property
     def loads(self) -> list[Load]:
         return [node for node in self.nodes if type(node) is Load]
+
+    @property
+    def accesses(self) -> list[Load | Statement]:
+        return [*self.loads, *self.statements]
 
     @cached_property
     def cost(self) -> int:
@@ -177,7 +182,7 @@ class ProductKernel(Kernel):
 
     @cached_property
     def loads(self) -> list[Load]:  # type: ignore[override]
-        return [self.left, self.right, *self.nests[0].loads]
+        return [*loads_in([self.left, self.right]), *self.nests[0].loads]
 
     @property
     def flops(self) -> int:

@@ -26,6 +26,8 @@ class Hints(NamedTuple):
     panel_bytes: int = 0
     # Cut the sum of a product with a small result into parts that can run in parallel.
     split_long_sums: bool = False
+    # A product can read an operand that starts at a computed place, such as one layer of a stack.
+    moving_operands: bool = False
 
 
 class Made(NamedTuple):
@@ -33,7 +35,7 @@ class Made(NamedTuple):
 
     primitive: Primitive | None
     operands: Sequence[Array] = ()
-    params: Params = {}  # noqa: RUF012
+    params: Any = None
 
 
 def rewrites(*keys: Any) -> Callable[[Rule], Rule]:
@@ -116,11 +118,11 @@ def simplified(
 
 
 def made(x: Any) -> Made:
-    return x.interpreter.made.get(x.variable, Made(None)) if type(x) is Staged else Made(None)
+    return Made(None) if type(x) is Literal else x.interpreter.made.get(x.variable, Made(None))
 
 
 def requested(x: Any) -> Made:
-    return x.interpreter.requested.get(x.variable) or made(x) if type(x) is Staged else Made(None)
+    return made(x) if type(x) is Literal else x.interpreter.requested.get(x.variable) or made(x)
 
 
 def uniform_value(x: Array) -> Literal | None:

@@ -3,9 +3,20 @@
 import bisect
 from collections.abc import Sequence
 
-from ftrans.compiler.expressions import Buffer
+from ftrans.compiler.expressions import Buffer, Load
+from ftrans.compiler.groups import is_row_local
 from ftrans.compiler.memory import can_overwrite
-from ftrans.compiler.schedule import ARENA, Block, Control, Kernel, Loop, Schedule, Step
+from ftrans.compiler.schedule import (
+    ARENA,
+    Block,
+    Control,
+    Kernel,
+    Loop,
+    RowKernel,
+    Schedule,
+    Statement,
+    Step,
+)
 from ftrans.ir import InvalidProgramError
 
 
@@ -110,7 +121,15 @@ def _check_kernel(kernel: Kernel, unwritten: dict[Buffer, int]) -> None:
                     f"{_name(kernel)} loads {load.buffer} before it is whole."
                 )
         later -= {each.buffer for each in nest.statements if last[each.buffer] is nest}
-    for access in (*kernel.loads, *(each for nest in kernel.nests for each in nest.statements)):
+    loaded = {load.buffer for load in kernel.loads}
+    accesses: list[Load | Statement] = [
+        *kernel.loads,
+        *(x for nest in kernel.nests for x in nest.statements),
+    ]
+    for access in accesses:
+        shared = isinstance(kernel, RowKernel) and access.buffer in last and access.buffer in loaded
+        if shared and not is_row_local(access.buffer, access.offset, kernel.row):  # type: ignore[attr-defined]
+            raise InvalidProgramError(f"{_name(kernel)} passes {access.buffer} between rows.")
         limit = access.buffer.size * (2 if access.buffer.dtype.kind == "c" else 1)
         if access.offset.high < 0 or access.offset.low >= limit:
             raise InvalidProgramError(f"{_name(kernel)} reaches outside {access.buffer}.")

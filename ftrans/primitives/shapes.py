@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def shifted(axes: Sequence[int]) -> Axes:
 
 class View(LinearPrimitive):
     """Each element of the result is one element of the operand, so compiling it costs nothing."""
+
+    remembers_types = True
 
     def operand_index(self, index: Sequence[Any], x: ArrayType, **params: Any) -> Sequence[Any]:
         """Where element `index` of the result lies in the operand, in integer arithmetic."""
@@ -66,7 +69,7 @@ def ravel(index: Sequence[Any], shape: Sequence[int]) -> Any:
 
 
 def unravel(offset: Any, shape: Sequence[int]) -> list[Any]:
-    index, stride = [], math.prod(shape)
+    index, stride = list[Any](), math.prod(shape)
     for extent in shape:
         stride //= extent
         index.append(offset // stride % extent if index else offset // stride)
@@ -78,7 +81,7 @@ class Permute(View):
 
     def __call__(self, x: Array, order: Sequence[int]) -> Array:
         order = tuple(order)
-        return x if order == tuple(range(x.ndim)) else self.bind(x, order=order)
+        return x if order == tuple(range(x.type.ndim)) else self.bind(x, order=order)
 
     def result_type(self, x: ArrayType, *, order: Axes) -> ArrayType:
         if sorted(order) != list(range(x.ndim)):
@@ -145,7 +148,7 @@ class Slice(View):
         self, x: Array, starts: Sequence[int], shape: Sequence[int], steps: Sequence[int] = ()
     ) -> Array:
         steps = tuple(steps) or (1,) * x.ndim
-        if tuple(shape) == x.shape and not any(starts):
+        if tuple(shape) == x.type.shape and not any(starts):
             return x
         return self.bind(x, starts=tuple(starts), shape=tuple(shape), steps=steps)
 
@@ -156,8 +159,7 @@ class Slice(View):
         return x.with_shape(shape)
 
     def evaluate(self, x: HostArray, *, starts: Shape, shape: Shape, steps: Shape) -> HostArray:
-        stepped = x[tuple([slice(a, None, b) for a, b in zip(starts, steps, strict=True)])]
-        return stepped[tuple(map(slice, shape))]
+        return x[_python_slices(starts, shape, steps)]
 
     def transpose(
         self, cotangent: Array, x: Any, *, starts: Shape, shape: Shape, steps: Shape
@@ -183,7 +185,18 @@ class Slice(View):
         return [i * step + start for i, start, step in zip(index, starts, steps, strict=True)]
 
 
+@lru_cache(maxsize=1024)
+def _python_slices(starts: Shape, shape: Shape, steps: Shape) -> tuple[slice, ...]:
+    slices = []
+    for start, count, step in zip(starts, shape, steps, strict=True):
+        stop = start + count * step
+        slices.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
+    return tuple(slices)
+
+
 class Concatenate(Primitive):
+    remembers_types = True
+
     def __call__(self, pieces: Sequence[Array], axis: int) -> Array:
         return pieces[0] if len(pieces) == 1 else self.bind(*pieces, axis=axis)
 
@@ -242,6 +255,7 @@ class Reduction(Primitive):
     ufunc: Any
     combiner: str  # the name of the elementwise primitive that combines two elements
     kinds = "iufc"
+    remembers_types = True
 
     def __call__(self, x: Array, axes: Sequence[int]) -> Array:
         return self.bind(x, axes=tuple(sorted(axes))) if axes else x
@@ -257,13 +271,13 @@ class Reduction(Primitive):
         return x.with_shape(tuple([n for axis, n in enumerate(x.shape) if axis not in axes]))
 
     def evaluate(self, x: HostArray, *, axes: Axes) -> HostArray:
-        wide = self.ufunc.reduce(x, axes, accumulator_dtype(x.dtype))
-        return wide.astype(x.dtype, copy=False)
+        return np.asarray(self.ufunc.reduce(x, axes, accumulator_dtype(x.dtype)), x.dtype)
 
     def batch(self, operands: Sequence[Array], mapped: Any, *, axes: Axes) -> Array:
         return self(operands[0], shifted(axes))
 
 
+@cache
 def accumulator_dtype(dtype: DType) -> DType:
     """NumPy's own float32 `sum(axis=0)` is 1% off at a million rows, so eager sums are wider."""
     return {"f": promotion.float64, "c": promotion.complex128}.get(promotion.KINDS[dtype], dtype)
@@ -302,8 +316,10 @@ def dense_tangents(primals: Sequence[Any], tangents: Sequence[Array | None]) -> 
 
 def keep_axes(x: Array, axes: Sequence[int]) -> Array:
     """Put back, with extent 1, the axes that a reduction removed."""
-    extents = iter(x.shape)
-    return reshape(x, [1 if axis in axes else next(extents) for axis in range(x.ndim + len(axes))])
+    shape = list(x.type.shape)
+    for axis in sorted(axes):
+        shape.insert(axis, 1)
+    return reshape(x, shape)
 
 
 def sum_to_shape(x: Array, shape: Shape) -> Array:

@@ -88,7 +88,7 @@ class OverlapAdd(LinearPrimitive):
             where = [slice(None)] * len(shape)
             for (axis, _, stride, dilation), i in zip(windows, within, strict=True):
                 where[axis] = slice(i * dilation, i * dilation + x.shape[axis] * stride, stride)
-            total[tuple(where)] += x[(..., *within)]
+            total[tuple(where)] += x[(slice(None),) * len(shape) + within]
         return total.astype(x.dtype, copy=False)
 
     def transpose(self, cotangent: Array, x: Any, *, windows: Windows, shape: Shape) -> list[Array]:

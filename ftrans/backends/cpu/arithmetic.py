@@ -1,5 +1,6 @@
 """The elementwise primitives as LLVM instructions, on scalars and vectors alike."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -17,10 +18,16 @@ from ftrans.trace import stage_closed
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _INTEGER_INSTRUCTIONS = {name: name for name in ("add", "sub", "mul", "and", "or", "xor")}
 _FLOAT_INTRINSICS = {
-    "abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round_even": "rint", "fma": "fma"
-}  # fmt: skip
+    "abs": "fabs",
+    "sqrt": "sqrt",
+    "floor": "floor",
+    "ceil": "ceil",
+    "round_even": "rint",
+    "fma": "fma",
+}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
+_NAN = re.compile("0x[7f]ff(?!0{13})")
 _HALVES = (promotion.float16, promotion.bfloat16)
 
 
@@ -118,7 +125,7 @@ class Arithmetic:
             return self.select(nonzero, self.intrinsic("copysign", self.number(1, x.dtype), x), x)
         # As in NumPy, a NaN on either side wins, and of equal values the second.
         (y,), order = rest, {"max": "gt", "min": "lt"}[name]
-        if y.is_constant and "0x7ff8" not in y.text and "0xfff8" not in y.text:
+        if y.is_constant and not _NAN.search(y.text):
             return self.select(self.binary(f"fcmp u{order}", x, y), x, y)
         ordered = self.select(self.binary(f"fcmp o{order}", x, y), x, y)
         return self.select(self.binary("fcmp uno", x, x), x, ordered)
@@ -215,7 +222,8 @@ class Arithmetic:
             name = f"llvm.vector.reduce.or.v{self.width}i1"
             any_lane = self.function.external(name, [needed], bool_, 1, self.scope)
         lines.append(
-            f"br label %{label}.test\n{label}.test:\nbr {any_lane}, label %{label}, label %{label}.after\n{label}:"
+            f"br label %{label}.test\n{label}.test:\n"
+            f"br {any_lane}, label %{label}, label %{label}.after\n{label}:"
         )
         mended = self.select(needed, self.run(_traced(body, x.dtype), [x]), otherwise)
         lines.append(

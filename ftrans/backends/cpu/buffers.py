@@ -10,14 +10,32 @@ _MOST_IDLE_BYTES, _MOST_IDLE_BUFFERS = 2**30, 256
 _idle: deque[tuple[int, int, Any]] = deque()
 
 
+def _trim(
+    wanted: int = 0,
+    idle: Any = _idle,
+    most: tuple[int, int] = (_MOST_IDLE_BYTES, _MOST_IDLE_BUFFERS),
+) -> None:
+    total = wanted + sum([entry[0] for entry in tuple(idle)])
+    try:
+        while total > most[0] or len(idle) > most[1]:
+            total -= idle.popleft()[0]
+    except IndexError:
+        pass  # nothing is left
+
+
+def _give_back(entry: tuple[int, int, Any], idle: Any = _idle, trim: Any = _trim) -> None:
+    idle.append(entry)
+    trim()
+
+
 class Lease(int):
     """The address of aligned memory, which returns to the pool when this object dies."""
 
     entry: tuple[int, int, Any]
 
-    def __del__(self, idle: Any = _idle) -> None:
-        if self.entry[0] <= _MOST_IDLE_BYTES:
-            idle.append(self.entry)
+    # The defaults keep what this needs alive while the interpreter shuts down.
+    def __del__(self, give_back: Any = _give_back) -> None:
+        give_back(self.entry)
 
 
 def borrow(size: int) -> Lease:
@@ -33,10 +51,7 @@ def borrow(size: int) -> Lease:
 
 
 def _fresh(size: int) -> tuple[int, int, Any]:
-    idle = [entry[0] for entry in tuple(_idle)]
-    total, count = sum(idle) + size, len(idle)
-    while _idle and (total > _MOST_IDLE_BYTES or count > _MOST_IDLE_BUFFERS):
-        total, count = total - _idle.popleft()[0], count - 1
+    _trim(size)
     try:
         memory = np.empty(size + 64, np.uint8)
     except (MemoryError, ValueError, OverflowError):

@@ -5,9 +5,8 @@ reads Python's and NumPy's objects at the offsets that their C headers fix.
 """
 
 import ctypes
+import sys
 from enum import IntEnum
-
-import numpy as np
 
 from ftrans.array import Concrete
 from ftrans.backends.cpu.driver import FINISHED, Plan, call_python, define_driver
@@ -40,7 +39,8 @@ _CLASS, _FLOAT_VALUE, _SIZE, _ITEMS = _HEAD - 1, _HEAD, _HEAD, tuple.__basicsize
 _DATA, _RANK, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 7)
 _BUFFER, _TYPE = _slot_of("buffer"), _slot_of("type")
 _PLAIN_LAYOUT, _OWNS_DATA, _WRITEABLE = 0x101, 0x4, 0x400
-# Results this large come from the pool, since fresh pages are slow. Frames this small are on the stack.
+# Results this large come from the pool, since fresh pages are slow.
+# Frames this small are on the stack.
 _POOLED_BYTES, _STACK_FRAME_BYTES = 64 * 1024, 48 * 1024
 
 
@@ -48,8 +48,8 @@ def numpy_function(number: int) -> int:
     """The address of an entry of NumPy's C API, whose numbering is stable."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        np._core._multiarray_umath._ARRAY_API, None
-    )  # type: ignore[attr-defined]
+        sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None
+    )
     return ctypes.c_size_t.from_address(table + number * WORD).value
 
 
@@ -149,7 +149,7 @@ def _define_result_array(module: Module) -> None:
 
 
 def _define_run(module: Module) -> None:
-    """`run(plan, operands, bases, results)`: fill the tuple `results`. Returns whether all went well."""
+    """`run(plan, operands, bases, results)`: fill the tuple `results`, and say if all went well."""
     routine = Routine(module, 4)
     plan, operands, bases, results = routine.inputs
     inputs, frame, lease = plan[Plan.INPUT_COUNT], routine.stack(1), routine.stack(1)

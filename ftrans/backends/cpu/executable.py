@@ -26,7 +26,7 @@ _LONG_CYCLES = 20_000
 
 def _view(address: int, type: ArrayType) -> HostArray:
     memory = (ctypes.c_char * type.nbytes).from_address(address)
-    return np.frombuffer(memory, type.dtype).reshape(type.shape)
+    return np.frombuffer(memoryview(memory), type.dtype).reshape(type.shape)
 
 
 def _run_library_call(assembly: Assembly, number: int, arguments: int) -> None:

@@ -19,7 +19,11 @@ _LARGEST_SIZE = 2**62
 
 
 def schedule_for(program: Program, donated: tuple[bool, ...], target: Target) -> Schedule:
-    hints = Hints(panel_bytes=target.vector_bytes * target.tile_vectors, split_long_sums=True)
+    hints = Hints(
+        panel_bytes=target.vector_bytes * target.tile_vectors,
+        split_long_sums=True,
+        moving_operands=True,
+    )
     schedule = make_schedule(program, donated, hints)
     if schedule.peak_bytes > _LARGEST_SIZE:
         raise MemoryError(f"Unable to allocate {schedule.peak_bytes} bytes for a compiled call.")

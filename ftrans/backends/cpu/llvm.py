@@ -120,7 +120,7 @@ class Module:
 
 
 class Repeat:
-    """An open loop. Set `carried` to what the next trip gets; afterwards it holds the last values."""
+    """An open loop. Set `carried` for the next trip; afterwards it holds the last values."""
 
     def __init__(self, counter: Value, carried: list[Value]) -> None:
         self.counter, self.carried = counter, carried
@@ -203,7 +203,7 @@ class Function:
 
     @contextmanager
     def once_if(self, flag: Value, carried: Sequence[Value] = ()) -> Iterator[Repeat]:
-        """Run a body unless the integer `flag` is zero. Values pass through it as through a loop."""
+        """Run a body unless the integer `flag` is zero. Values pass as through a loop."""
         label, outer = self.fresh("I"), self.scopes[-1]
         repeat = Repeat(constant(0), list(carried))
         self.scopes.append(Scope(len(self.scopes)))
@@ -246,7 +246,8 @@ class Function:
         yield repeat
         self.scopes.pop()
         certain = at_least_once or limit.is_constant
-        guard = f"%{label}.any = icmp sgt {limit}, 0\nbr i1 %{label}.any, label %{label}, label %{label}.after"
+        guard = f"%{label}.any = icmp sgt {limit}, 0\n"
+        guard += f"br i1 %{label}.any, label %{label}, label %{label}.after"
         outer.lines += [
             f"br label %{label}.before\n{label}.before:",
             f"br label %{label}" if certain else guard,

@@ -60,12 +60,18 @@ class Vector(NamedTuple):
     step: int  # elements per trip
 
 
+def _identity(statement: Statement, dtype: Any) -> Any:
+    if statement.write is Write.RUNNING and statement.combiner == "add" and dtype.kind == "f":
+        return -0.0  # a running sum starts with its first element, even if that is -0
+    return REDUCTIONS[statement.combiner].identity(dtype)
+
+
 def _power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
 def lanes_for(nest: Nest, target: Target) -> int:
-    sizes = [real_dtype(x.buffer.dtype).itemsize for x in (*nest.loads, *nest.statements)]
+    sizes = [real_dtype(x.buffer.dtype).itemsize for x in nest.accesses]
     return target.vector_bytes // max(4, max(sizes, key=sizes.count))
 
 
@@ -73,7 +79,7 @@ def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: boo
     """The axis whose vectors make each point cheapest, by a rough count of instructions."""
     lanes, write = lanes_for(nest, target), nest.statements[0].write
     totals = [each for each in nest.statements if each.write is Write.REDUCE]
-    offsets = [x.offset for x in (*nest.loads, *nest.statements)]
+    offsets = [x.offset for x in nest.accesses]
     best, lowest = None, float(nest.cost + 2)
     for axis in reversed(nest.axes):
         if (
@@ -156,9 +162,7 @@ class NestWriter(Evaluator):
     def identities(self) -> list[Value]:
         dtypes = [each.value.dtype for each in self.totals]
         pairs = zip(self.totals, dtypes, strict=True)
-        return [
-            self.wide(constant(REDUCTIONS[x.combiner].identity(t), t), self.width) for x, t in pairs
-        ]  # type: ignore[index]
+        return [self.wide(constant(_identity(x, t), t), self.width) for x, t in pairs]
 
     def combine(self, totals: Sequence[Value], values: Sequence[Value]) -> list[Value]:
         return [

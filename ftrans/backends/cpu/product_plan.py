@@ -48,7 +48,7 @@ def _grouped_terms(kernel: ProductKernel) -> list[list[Axis]]:
             runs[-1].append(axis)
         else:
             runs.append([axis])
-    *outer, segment, step = [[], *runs]
+    *outer, segment, step = [list[Axis](), *runs]
     return [[axis for run in outer for axis in run], segment, step]
 
 
@@ -92,7 +92,7 @@ def plan_product(kernel: ProductKernel, target: Target, task_cycles: int) -> Pro
     )
 
     def cycles(rows: Blocked, columns: Blocked) -> float:
-        """Of one task. Cutting rows repeats the packing of the right operand, and columns the left's."""
+        """Of one task. Cutting rows repeats the packing on the right, and columns on the left."""
         height, vectors = -(-rows.size // 2) * 2, -(-columns.size // lanes)
         reading = (5 if packs_right else 0.5) * vectors + (0.7 if packs_left else 0.15) * height
         return (

@@ -6,6 +6,7 @@ left operand is read where it lies, through a table of row offsets, so a convolu
 """
 
 import math
+from typing import Any
 
 from ftrans.backends.cpu.evaluate import Evaluator
 from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings
@@ -38,7 +39,7 @@ _STRIPS_PER_PACK = 8  # three whole cache lines of float32
 _PREFETCHED_BYTES = 256 * 1024  # an array of this size is probably not in the L2 cache
 
 
-def _as_value(count: Value | int) -> Value:
+def _as_value(count: Any) -> Value:
     return constant(count) if isinstance(count, int) else count
 
 
@@ -84,7 +85,7 @@ class ProductWriter(KernelWriter):
         self.nest(Nest(tuple(axes), frozenset(), statements), vector)
 
     def _pack(self, vector: Vector, *statements: Statement) -> None:
-        """Copy a part of the sum. Its rows lie far apart, which defeats the hardware's prefetching."""
+        """Copy a part of the sum. Its rows lie too far apart for the hardware to prefetch."""
         nest = Nest((self.segment, self.step, vector.axis), frozenset(), statements)
         source = nest.loads[0]
         stride = source.offset.stride(self.step) or 0
@@ -352,11 +353,11 @@ class ProductWriter(KernelWriter):
                 self._store(list(epilogue.axes), None, *with_roots(epilogue.statements, roots))
 
     def _prefetch(self, epilogue: Nest, column: Index, wanted: Value) -> None:
-        """Ask for the lines that the epilogue will need of this tile, while the tile is computed."""
+        """Fetch what the epilogue will need of this tile, while the tile is computed."""
         row = epilogue.axes[0]
         streams = dict.fromkeys(
             (x.buffer, x.offset)
-            for x in (*epilogue.loads, *epilogue.statements)
+            for x in epilogue.accesses
             if x.buffer.nbytes >= _PREFETCHED_BYTES
             and x.offset.stride(self.own_column) == 1
             and row in x.offset.axes

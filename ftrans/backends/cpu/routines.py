@@ -131,9 +131,8 @@ class Routine(Function):
     @contextmanager
     def when(self, condition: Word) -> Iterator[None]:
         label = self.fresh("if")
-        self.line(
-            f"br i1 {self.word(f'icmp ne i64 {condition}, 0')}, label %{label}, label %{label}.end\n{label}:"
-        )
+        holds = self.word(f"icmp ne i64 {condition}, 0")
+        self.line(f"br i1 {holds}, label %{label}, label %{label}.end\n{label}:")
         yield
         self.line(f"br label %{label}.end\n{label}.end:")
 

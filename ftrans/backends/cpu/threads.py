@@ -79,7 +79,7 @@ def _define_worker(module: Module) -> None:
                 pool.atomically("add", SLEEPING, -1)
                 routine.invoke("pthread_mutex_unlock", mutex)
         seen[0] = pool.shared(EPOCH)
-        # Announce first, then look: the caller closes the job first, then waits for those announced.
+        # Announce, then look. The caller closes the job, then waits for those announced.
         pool.atomically("add", WORKING, 1)
         with routine.when(pool.shared(OPEN)):
             routine.invoke("work", pool, me)

@@ -1,4 +1,4 @@
-"""The innermost code of products. Strides are arguments, so all of a program's products share it."""
+"""The innermost code of products. Strides are arguments, so a program's products share it."""
 
 from functools import cache
 

@@ -136,12 +136,11 @@ def _lift_products_of_slices(
             or not early.issuperset(variables)
         ):
             continue
+        if equation.results[0].type.nbytes * length > _MOST_STACKED_BYTES:
+            continue
         if primitive is not contract:
             early.update(equation.results)
-        elif (
-            invariant.intersection(variables)
-            and equation.results[0].type.nbytes * length <= _MOST_STACKED_BYTES
-        ):
+        elif invariant.intersection(variables):
             lifted.append(equation.results[0])
     if not lifted:
         return body, arrays

@@ -14,7 +14,7 @@ from ftrans.primitives.shapes import View, broadcast, iota
 from ftrans.promotion import bool_
 
 # Each has its extremes at the corners of its operands' ranges.
-_MONOTONIC = {
+_MONOTONIC: dict[Any, Any] = {
     ew.add: operator.add,
     ew.sub: operator.sub,
     ew.mul: operator.mul,

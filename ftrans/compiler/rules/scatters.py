@@ -49,7 +49,10 @@ def scatter_one_per_row(
 
 @rewrites(ew.add)
 def accumulate_in_place(x: Array, y: Array) -> Array | None:
-    """total + (updates among zeros) -> add the updates to total. Only the order of a sum changes."""
+    """total + (updates among zeros) -> add the updates to total.
+
+    The sum is regrouped, and a -0 of `total` that no update reaches keeps its sign.
+    """
     for total, sparse in ((x, y), (y, x)):
         primitive, operands, params = made(sparse)
         if x.shape != y.shape or primitive not in (scatter, dynamic_update):
@@ -100,7 +103,11 @@ def add_zero_twice(x: Array, y: Array) -> Array | None:
 
 @rewrites(overlap_add)
 def transposed_convolution(x: Array, *, windows: Windows, shape: Shape) -> Array | None:
-    """overlap_add(g * w) -> windows(pad(g)) * reverse(w), at stride 1. The sums are regrouped."""
+    """overlap_add(g * w) -> windows(pad(g)) * reverse(w), at stride 1.
+
+    The sums are regrouped, and take in the zeros of the padding. As in the forward convolution,
+    those make NaN of an infinite weight.
+    """
     primitive, operands, params = requested(x)
     if primitive is not contract or any(window.stride != 1 for window in windows):
         return None
@@ -135,6 +142,7 @@ def transposed_convolution(x: Array, *, windows: Windows, shape: Shape) -> Array
 def overlap_add_by_axis(x: Array, *, windows: Windows, shape: Shape) -> Array:
     if not x.size:
         return broadcast(literal(0, x.dtype), shape)
+    x = ew.add(x, 0)  # every sum starts from +0
     for window in reversed(windows):
         tiled = window.stride == window.size and window.dilation == 1
         x = (_untile if tiled else _gather_overlaps)(x, window, shape[window.axis])
