@@ -39,7 +39,7 @@ from ftrans.compiler.schedule import (
     Write,
 )
 from ftrans.compiler.simplifier import Hints, materialize, unwritten
-from ftrans.compiler.usage import passed_through, usage_of
+from ftrans.compiler.usage import passed_through, usage_of, with_late_updates
 from ftrans.compiler.values import (
     Value,
     element_function,
@@ -76,7 +76,7 @@ class Lowering:
     def __init__(
         self, program: Program, inputs: Sequence[Value], in_loop: bool, hints: Hints
     ) -> None:
-        self.in_loop, self.hints = in_loop, hints
+        self.in_loop, self.hints, program = in_loop, hints, with_late_updates(program)
         self.values: dict[Var, Value] = dict(zip(program.inputs, inputs, strict=True))
         self.usage = usage_of(program)
         self.fuser = Fuser(in_loop)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ftrans.control.cond import cond
 from ftrans.control.while_loop import while_loop
-from ftrans.ir import Program, Var
+from ftrans.interpreters.dead_code import count_uses
+from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.elementwise import Elementwise
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
@@ -20,6 +21,24 @@ class Usage:
     only_concatenated: bool = False
     distant: bool = False  # a product or a loop runs before its last use
     last_use: int = -1  # the number of the last equation that reads it
+
+
+def with_late_updates(program: Program) -> Program:
+    """Move the update of an array that is also read down to its first use. The reads then come
+    before it, as in a swap, and it can be made in place."""
+    uses, waiting, equations = count_uses(program), dict[Var, Equation](), []
+    for equation in program.equations:
+        primitive, operands = equation.primitive, equation.operands
+        equations += [waiting.pop(x) for x in operands if type(x) is Var and x in waiting]
+        if (
+            primitive in (dynamic_update, scatter)
+            and type(operands[0]) is Var
+            and uses[operands[0]] > 1
+        ):
+            waiting[equation.results[0]] = equation
+        else:
+            equations.append(equation)
+    return Program(program.inputs, (*equations, *waiting.values()), program.outputs)
 
 
 def usage_of(program: Program) -> dict[Var, Usage]:

@@ -2,18 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
-from ftrans import promotion
-from ftrans.approximations import APPROXIMATIONS, float32_to_half, half_to_float32, rarely
-from ftrans.array import ArrayType
+from ftrans.approximations import APPROXIMATIONS, rarely
 from ftrans.backends.cpu.llvm import Function, Scope, Value, constant, type_name
-from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.backends.scalar_programs import HALVES, half_conversion, traced
 from ftrans.ir import Program, Var
-from ftrans.primitives.elementwise import bitcast
 from ftrans.promotion import KINDS, DType, bool_
-from ftrans.trace import stage_closed
 
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _INTEGER_INSTRUCTIONS = {name: name for name in ("add", "sub", "mul", "and", "or", "xor")}
@@ -28,20 +23,6 @@ _FLOAT_INTRINSICS = {
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
 _NAN = re.compile("0x[7f]ff(?!0{13})")
-_HALVES = (promotion.float16, promotion.bfloat16)
-
-
-@cache
-def _traced(function: Callable[..., Any], *dtypes: DType) -> Program:
-    types = [ArrayType((), dtype) for dtype in dtypes]
-    return remove_dead_code(stage_closed(lambda *operands: [function(*operands)], types))
-
-
-@cache
-def _half_conversion(source: DType, target: DType) -> Callable[[Any], Any]:
-    if source in _HALVES:
-        return lambda x: half_to_float32(bitcast(x, promotion.uint16), source)
-    return lambda x: bitcast(float32_to_half(x, target), target)
 
 
 def _suffix(dtype: DType, width: int) -> str:
@@ -98,7 +79,7 @@ class Arithmetic:
     def apply(self, name: str, dtype: DType, *operands: Value) -> Value:
         x = operands[0]
         if name in APPROXIMATIONS:
-            return self.run(_traced(APPROXIMATIONS[name], *(y.dtype for y in operands)), operands)
+            return self.run(traced(APPROXIMATIONS[name], *(y.dtype for y in operands)), operands)
         if name == "select":
             return self.select(*operands)
         if name == "convert":
@@ -177,8 +158,8 @@ class Arithmetic:
         source, target = KINDS[x.dtype], KINDS[dtype]
         if x.dtype == dtype:
             return x
-        if x.dtype in _HALVES or dtype in _HALVES:
-            return self.run(_traced(_half_conversion(x.dtype, dtype), x.dtype), [x])
+        if x.dtype in HALVES or dtype in HALVES:
+            return self.run(traced(half_conversion(x.dtype, dtype), x.dtype), [x])
         if target == "b":
             return self.apply("ne", bool_, x, self.number(0, x.dtype))
         if source == "f" and target != "f":
@@ -225,7 +206,7 @@ class Arithmetic:
             f"br label %{label}.test\n{label}.test:\n"
             f"br {any_lane}, label %{label}, label %{label}.after\n{label}:"
         )
-        mended = self.select(needed, self.run(_traced(body, x.dtype), [x]), otherwise)
+        mended = self.select(needed, self.run(traced(body, x.dtype), [x]), otherwise)
         lines.append(
             f"br label %{label}.end\n{label}.end:\nbr label %{label}.after\n{label}.after:"
         )

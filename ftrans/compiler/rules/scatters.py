@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from ftrans.array import Array, Shape, literal
-from ftrans.compiler.simplifier import is_filled_with, made, requested, rewrites
+from ftrans.compiler.simplifier import Made, is_filled_with, made, requested, rewrites
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
@@ -54,18 +54,33 @@ def accumulate_in_place(x: Array, y: Array) -> Array | None:
     The sum is regrouped, and a -0 of `total` that no update reaches keeps its sign.
     """
     for total, sparse in ((x, y), (y, x)):
-        primitive, operands, params = made(sparse)
-        if x.shape != y.shape or primitive not in (scatter, dynamic_update):
-            continue
-        base, updates, *indices = operands
-        if not is_filled_with(base, 0):
-            continue
-        if primitive is dynamic_update:
-            old = dynamic_slice(total, indices, updates.shape)
-            return dynamic_update(total, ew.add(old, updates), indices)
-        if params["combiner"] == "add":
-            return scatter(total, updates, indices, "add", params["batch"])
+        if x.shape == y.shape and (terms := _sparse_terms(sparse)):
+            for primitive, (_, updates, *indices), params in terms:
+                if primitive is scatter:
+                    total = scatter(total, updates, indices, "add", params["batch"])
+                else:
+                    old = dynamic_slice(total, indices, updates.shape)
+                    total = dynamic_update(total, ew.add(old, updates), indices)
+            return total
     return None
+
+
+def _sparse_terms(x: Array) -> list[Made]:
+    """The updates among zeros of which `x` is the sum, if it is the sum of a few."""
+    terms, pending = list[Made](), [x]
+    while pending:
+        term = pending.pop()
+        primitive, operands, params = made(term)
+        adds = primitive is dynamic_update or (primitive is scatter and params["combiner"] == "add")
+        if not adds or term.shape != x.shape or len(terms) + len(pending) > 16:
+            return []
+        if is_filled_with(operands[0], 0):
+            terms.append(made(term))
+        elif requested(term).primitive is ew.add:
+            pending += requested(term).operands
+        else:
+            return []
+    return terms
 
 
 @rewrites(ew.add)
