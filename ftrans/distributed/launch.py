@@ -1,7 +1,9 @@
 """Joining the job that a launcher has started, sharing out the machine, and leaving again."""
 
 import atexit
+import contextlib
 import importlib
+import io
 import os
 import sys
 import time
@@ -89,9 +91,12 @@ def _take_gpu(position: int) -> None:
 
 def _end_job(world: MpiWorld, report: Callable[..., Any], *exception: Any) -> None:
     try:
-        print(f"Process {world.index} of {world.count} failed, and ends the job:", file=sys.stderr)
-        report(*exception)
+        # One write, so that the reports of several processes are not shuffled together.
+        with contextlib.redirect_stderr(io.StringIO()) as text:
+            print(f"Process {world.index} of {world.count} failed, and ends the job:", file=text)
+            report(*exception)
         sys.stdout.flush()
+        sys.stderr.write(text.getvalue())
         sys.stderr.flush()
         world.wait_for_other_failures()
         time.sleep(0.1)  # for the launcher to pass the message on
