@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, as_array
 from ftrans.lax.operands import cast, common_type
@@ -19,6 +20,7 @@ def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
     Otherwise the vector has their common dtype, and each leaf gets its own dtype back.
     """
     leaves, structure = pytrees.flatten(pytree)
+    structure = pytrees.with_sorted_keys(structure)
     arrays = [as_array(leaf) for leaf in leaves]
     types = [x.type for x in arrays]
     dtype = common_type(types)[0] if types else promotion.float32
@@ -49,3 +51,6 @@ def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
         return structure.unflatten(parts)
 
     return vector, unravel
+
+
+_boundary.show_only_public(globals())

@@ -1,5 +1,6 @@
 """Pytrees as the transformations use them. `ftrans.tree` and `tree_util` are the public part."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,24 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
         raise ValueError(
             "This pytree contains itself, or is nested absurdly deep, so it cannot be flattened."
         ) from None
+
+
+def with_sorted_keys(structure: Structure) -> Structure:
+    """The structure that rebuilds each dict in the order of its sorted keys, as JAX's do.
+
+    Structures that differ only in that order are equal, yet each keeps the order that it saw.
+    Arguments keep theirs, as in a plain call. Results are sorted, so no cache can change theirs.
+    """
+    return structure.transform(_with_own_keys_sorted)
+
+
+def _with_own_keys_sorted(top: Structure) -> Structure:
+    if top.type not in (dict, defaultdict):
+        return top
+    node: Any = top.unflatten(range(top.num_leaves))
+    for key in top.entries():
+        node[key] = node.pop(key)
+    return flatten(node)[1]
 
 
 def node_handler(kind: type) -> Any:

@@ -1,6 +1,6 @@
 """Pytrees: nests of tuples, lists, dicts, `None` and registered classes, with arrays as leaves.
 
-The leaves of a dict come in the order of its sorted keys, and `None` is a node without leaves.
+A dict is read, and rebuilt, in the order of its sorted keys. `None` is a node without leaves.
 `ftrans.tree` has shorter names for the functions that most programs need.
 """
 
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import optree
 
+from ftrans import boundary as _boundary
 from ftrans import pytrees
 
 __all__ = [
@@ -133,7 +134,8 @@ def keystr(keys: KeyPath, *, simple: bool = False, separator: str = "") -> str:
 
 def tree_flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     """The leaves of `tree` and its structure. Subtrees for which `is_leaf` holds stay whole."""
-    return pytrees.flatten(tree, is_leaf)
+    leaves, structure = pytrees.flatten(tree, is_leaf)
+    return leaves, pytrees.with_sorted_keys(structure)
 
 
 def tree_unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> Any:
@@ -153,7 +155,7 @@ def tree_leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
 
 def tree_structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
     """All of `tree` but its leaves."""
-    return pytrees.flatten(tree, is_leaf)[1]
+    return tree_flatten(tree, is_leaf)[1]
 
 
 def _subtrees_at_leaves(structure: PyTreeDef, other: Any) -> list[Any]:
@@ -182,7 +184,7 @@ def _first_mismatch(prefix: PyTreeDef, full: PyTreeDef) -> tuple[str, str, str]:
 
 def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
     """A tree like `tree`, of `f(leaf, *others)`, the others coming from that place in `rest`."""
-    leaves, structure = pytrees.flatten(tree, is_leaf)
+    leaves, structure = tree_flatten(tree, is_leaf)
     others = [_subtrees_at_leaves(structure, other) for other in rest]
     return structure.unflatten([f(*row) for row in zip(leaves, *others, strict=True)])
 
@@ -255,7 +257,7 @@ def tree_flatten_with_path(
         leaves = structure.flatten_up_to(tree)
     else:
         leaves, structure = pytrees.flatten(tree, is_leaf)
-    return list(zip(_paths(structure), leaves, strict=True)), structure
+    return list(zip(_paths(structure), leaves, strict=True)), pytrees.with_sorted_keys(structure)
 
 
 def tree_leaves_with_path(
@@ -414,3 +416,6 @@ register_pytree_node(
     lambda partial: ((partial.args, partial.keywords), partial.func),
     lambda func, children: Partial(func, *children[0], **children[1]),
 )
+
+
+_boundary.show_only_public(globals())

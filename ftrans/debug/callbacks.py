@@ -173,7 +173,7 @@ class _CheckedCall:
             leaves = self.structure.flatten_up_to(returned)
         except ValueError:
             raise ValueError(
-                f"pure_callback: {self!r} returned {pytrees.describe(pytrees.flatten(returned)[1])}"
+                f"The callback {self!r} returned {pytrees.describe(pytrees.flatten(returned)[1])}"
                 f", but `result_shape_dtypes` is {pytrees.describe(self.structure)}."
             ) from None
         values = [np.asarray(leaf) for leaf in leaves]
@@ -181,7 +181,7 @@ class _CheckedCall:
             kind = promotion.KINDS.get(value.dtype, "?")
             if value.shape != type.shape or kind.replace("u", "i") != type.kind.replace("u", "i"):
                 raise ValueError(
-                    f"pure_callback: {self!r} returned {value.dtype}{list(value.shape)} as "
+                    f"The callback {self!r} returned {value.dtype}{list(value.shape)} as "
                     f"result{pytrees.leaf_paths(self.structure)[position]}, but "
                     f"`result_shape_dtypes` declares {type}."
                 )
@@ -224,17 +224,48 @@ def pure_callback(
     if vmap_method not in _VMAP_METHODS:
         raise ValueError(f"vmap_method must be one of {list(_VMAP_METHODS)}, not {vmap_method!r}.")
     call, arrays = _prepare(callback, args, kwargs)
+    method = _VMAP_METHODS[vmap_method]
+    return _bind_declared(callbacks.pure_callback, call, arrays, result_shape_dtypes, method=method)
+
+
+def io_callback(
+    callback: Callable[..., Any],
+    result_shape_dtypes: Any,
+    *args: Any,
+    sharding: None = None,
+    ordered: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Like `pure_callback`, for a function with effects: no call is left out, and calls always
+    keep their order. Its results have no derivative."""
+    if sharding is not None:
+        raise NotImplementedError("io_callback does not support `sharding`.")
+    call, arrays = _prepare(callback, args, kwargs)
+    return _bind_declared(callbacks.debug_callback, call, arrays, result_shape_dtypes)
+
+
+def effects_barrier() -> None:
+    """Wait for the callbacks of earlier calls. Those have all run by the time a call returns."""
+
+
+def _bind_declared(
+    primitive: callbacks.Callback,
+    call: _Call,
+    arrays: list[Array],
+    result_shape_dtypes: Any,
+    **params: Any,
+) -> Any:
     declared, structure = pytrees.flatten(result_shape_dtypes)
     if not all(hasattr(leaf, "shape") and hasattr(leaf, "dtype") for leaf in declared):
         raise TypeError(
             "Each leaf of `result_shape_dtypes` needs a shape and a dtype, as an array or an "
             f"`ftrans.ShapeDtypeStruct` has, but got {result_shape_dtypes!r}."
         )
-    results = callbacks.pure_callback.bind(
+    results = primitive.bind(
         _ALWAYS,
         *arrays,
         callback=_CheckedCall(call, structure),
         results=tuple(ArrayType(tuple(x.shape), promotion.as_dtype(x.dtype)) for x in declared),
-        method=_VMAP_METHODS[vmap_method],
+        **params,
     )
     return structure.unflatten(results)

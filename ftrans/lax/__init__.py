@@ -14,6 +14,7 @@ from ftrans.lax.implicit import *
 from ftrans.lax.powers import *
 from ftrans.lax.products import *
 from ftrans.lax.reductions import *
+from ftrans.lax.scattering import *
 from ftrans.lax.shapes import *
 from ftrans.lax.slicing import *
 from ftrans.lax.sorting import *

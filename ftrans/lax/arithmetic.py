@@ -85,12 +85,12 @@ def rem(x: ArrayLike, y: ArrayLike) -> Array:
 
 def max(x: ArrayLike, y: ArrayLike) -> Array:
     """The larger of each pair, or NaN if either is."""
-    return ew.maximum(*promote_pair(x, y))
+    return ew.larger(*promote_pair(x, y))
 
 
 def min(x: ArrayLike, y: ArrayLike) -> Array:
     """The smaller of each pair, or NaN if either is."""
-    return ew.minimum(*promote_pair(x, y))
+    return ew.smaller(*promote_pair(x, y))
 
 
 def eq(x: ArrayLike, y: ArrayLike) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, as_array, type_of
 from ftrans.control.base import with_types
+from ftrans.control.call import barrier
 from ftrans.control.cond import cond as cond_primitive
 from ftrans.control.scan import scan as scan_primitive
 from ftrans.control.scan import scan_in_python, sliced_type
@@ -23,12 +24,25 @@ from ftrans.trace import Tracer, live_interpreters, run, stage, stage_closed
 from ftrans.transforms.trees import Flattened, flatten_arrays, require_same_structure
 from ftrans.transforms.vmap import vmap
 
-__all__ = ["associative_scan", "cond", "fori_loop", "map", "scan", "switch", "while_loop"]
+__all__ = [
+    "associative_scan",
+    "cond",
+    "fori_loop",
+    "map",
+    "optimization_barrier",
+    "scan",
+    "switch",
+    "while_loop",
+]
 
 
 def _in_python() -> bool:
     """Under `disable_jit`, and outside all transformations, bodies see concrete values."""
     return active.settings.disable_jit and not any(live_interpreters())
+
+
+def _result(structure: Structure, leaves: Sequence[Array]) -> Any:
+    return pytrees.with_sorted_keys(structure).unflatten(leaves)
 
 
 def _joined(first: ArrayType, second: ArrayType) -> ArrayType | None:
@@ -142,7 +156,7 @@ def scan(
             length=steps,
             reverse=bool(reverse),
         )
-    return carry_structure.unflatten(results[:count]), outputs[-1].unflatten(results[count:])
+    return _result(carry_structure, results[:count]), _result(outputs[-1], results[count:])
 
 
 def _predicate(name: str, value: Any) -> Array:
@@ -170,7 +184,7 @@ def while_loop(
     if _in_python():
         while running(*carry):
             carry = step(*carry)
-        return structure.unflatten(carry)
+        return _result(structure, carry)
     body, captured, carry = _trace_loop("while_loop", step, carry, ())
     test, test_captured = stage(lambda *x: [running(*x)], [x.type for x in carry], "while_loop")
 
@@ -180,7 +194,7 @@ def while_loop(
     results = while_flat(
         lambda _, *x: with_condition(run(body, *captured, *x)), with_condition(carry)
     )
-    return structure.unflatten(results[1:])
+    return _result(structure, results[1:])
 
 
 def fori_loop(
@@ -210,7 +224,7 @@ def fori_loop(
     else:
         length = max(int(upper) - int(lower), 0)
         last = scan(lambda carry, _: (step(carry), None), (start, leaves), length=length)[0]
-    return structure.unflatten(last[1])
+    return _result(structure, last[1])
 
 
 def _choose(
@@ -320,6 +334,12 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     return outputs.unflatten(ys)
 
 
+def optimization_barrier(operand: Any, /) -> Any:
+    """Return the pytree `operand`. The compiler merges nothing after it with anything before."""
+    leaves, structure = flatten_arrays(operand, "optimization_barrier: operand")
+    return _result(structure, barrier.bind(*leaves))
+
+
 def associative_scan(
     fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
 ) -> Any:
@@ -341,4 +361,4 @@ def associative_scan(
             _checked_carry("associative_scan", result, structure, left), [x.type for x in left]
         )
 
-    return structure.unflatten(parallel_prefix(combine, arrays, axis, reverse))
+    return _result(structure, parallel_prefix(combine, arrays, axis, reverse))

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from math import copysign
 from typing import Any
@@ -9,12 +10,24 @@ from typing import Any
 import numpy as np
 
 from ftrans import promotion
-from ftrans.array import Array, ArrayType, Literal, Shape, as_array, from_host, literal, type_of
+from ftrans.array import (
+    Array,
+    ArrayType,
+    Concrete,
+    Literal,
+    Shape,
+    as_array,
+    from_host,
+    literal,
+    type_of,
+)
 from ftrans.errors import ConcretizationTypeError
-from ftrans.primitives.elementwise import convert
+from ftrans.primitives.effects import fail
+from ftrans.primitives.elementwise import bit_or, convert, gt, lt
 from ftrans.promotion import DType, Weak
 from ftrans.settings import active
-from ftrans.source import warn_user
+from ftrans.source import Source, warn_user
+from ftrans.trace import Staged, current_source
 
 _warned_of_widening = False
 
@@ -25,18 +38,53 @@ def common_type(types: Iterable[ArrayType]) -> tuple[DType, Weak]:
     return promotion.promote(described, active.settings.enable_x64)
 
 
+# As in JAX, a Python integer wraps into a narrow dtype, but has to fit one of 32 bits or more.
+_INTEGER_RANGES = {
+    promotion.int32: (-(2**31), 2**31 - 1),
+    promotion.uint32: (-(2**31), 2**32 - 1),
+    promotion.uint64: (-(2**31), 2**63 - 1),
+}
+_PYTHON_INT = type_of(0)
+
+
+@dataclass(frozen=True)
+class _DoesNotFit:
+    dtype: DType
+
+    def __call__(self, source: Source | None, value: Any) -> OverflowError:
+        return OverflowError(
+            f"The Python integer {value} does not fit in {self.dtype}, at {source}. "
+            "Give the array that it meets a wider dtype, or use `ftrans.enable_x64`."
+        )
+
+
+def _check_fits(x: Array, dtype: DType) -> None:
+    """Raise `OverflowError`, now or when the program runs, also for an argument of `jit`.
+
+    The counter of a loop has the same type, and is spared the cost of a check in every step.
+    """
+    low, high = _INTEGER_RANGES[dtype]
+    if isinstance(x, Concrete):
+        if not low <= int(x) <= high:
+            raise _DoesNotFit(dtype)(current_source(), int(x))
+    elif isinstance(x, Staged) and x.interpreter.description.startswith("jit"):
+        fail.bind(bit_or(lt(x, low), gt(x, high)), x, error=_DoesNotFit(dtype))
+
+
 def cast(x: Any, dtype: DType, weak: Weak = Weak.NO) -> Array:
     """Convert an array or a number. A number becomes a literal without an operation."""
+    if isinstance(x, Array) and x.type.dtype is dtype and x.type.weak is weak:
+        return x
     if type(x) in (int, float) and promotion.is_inexact(dtype):
         return literal(x, dtype, weak)
     if type(x) is int and dtype.kind in "iu":
-        # As in JAX, a Python integer wraps into a narrow type, but not into one of 32 bits or more.
         try:
             return literal(x, dtype, weak)
         except OverflowError:
-            if dtype.itemsize >= 4 and not (dtype.kind == "u" and -(2**31) <= x < 0):
-                raise
+            pass  # it wraps below, or is refused there
     x = as_array(x)
+    if x.type is _PYTHON_INT and dtype in _INTEGER_RANGES:
+        _check_fits(x, dtype)
     if type(x) is Literal and x.type.kind in "ifb" and promotion.is_inexact(dtype):
         return literal(x.buffer.item(), dtype, weak)
     return convert(x, dtype, weak)
@@ -145,6 +193,8 @@ def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """`None` means every axis. The order is kept."""
     if axes is None:
         return tuple(range(ndim))
+    if type(axes) is int:
+        return (normalize_axis(axes, ndim),)
     listed = axes if isinstance(axes, (tuple, list, range)) else (axes,)
     result = tuple([normalize_axis(axis, ndim) for axis in listed])
     if len(set(result)) != len(result):

@@ -12,6 +12,7 @@ from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array, as_array
 from ftrans.lax.operands import as_inexact, normalize_axis, promote
+from ftrans.lax.softmax import logsumexp
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.elementary import logistic, rsqrt
 from ftrans.primitives.shapes import iota_along, keep_axes
@@ -188,6 +189,22 @@ def squareplus(x: Any, b: Any = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`, a smooth `relu` that needs no exponential."""
     x = as_inexact(x)
     return (x + jnp.sqrt(x * x + b)) / 2
+
+
+def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
+    """`log(mean(exp(x)))` along `axis`, over the elements that `where` picks, without overflow."""
+    x = as_inexact(x)
+    count = jnp.sum(jnp.ones_like(x), axis, keepdims=keepdims, where=where)
+    return logsumexp(x, axis, keepdims=keepdims, where=where) - jnp.log(count)
+
+
+def log1mexp(x: Any) -> Array:
+    """`log(1 - exp(-x))`, accurate for small and for large `x`."""
+    x = as_inexact(x)
+    is_small = x < math.log(2)
+    return jnp.where(
+        is_small, jnp.log(-jnp.expm1(-x)), jnp.log1p(-jnp.exp(-jnp.where(is_small, 1, x)))
+    )
 
 
 def standardize(

@@ -11,6 +11,7 @@ from numpy import euler_gamma, get_printoptions, iterable, newaxis, printoptions
 from ftrans import boundary as _boundary
 from ftrans.numpy import dispatch, fft, linalg, methods, shape_methods, ufunc_methods
 from ftrans.numpy.arithmetic import *
+from ftrans.numpy.bessel import *
 from ftrans.numpy.calculus import *
 from ftrans.numpy.conversion import *
 from ftrans.numpy.creation import *

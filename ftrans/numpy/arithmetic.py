@@ -190,24 +190,24 @@ def sign(x: ArrayLike, /) -> Array:
 
 def maximum(x: ArrayLike, y: ArrayLike, /) -> Array:
     """The larger of each pair, or NaN if either is. A tie shares the derivative equally."""
-    return ew.maximum(*promote_pair(x, y))
+    return ew.larger(*promote_pair(x, y))
 
 
 def minimum(x: ArrayLike, y: ArrayLike, /) -> Array:
     """The smaller of each pair, or NaN if either is. A tie shares the derivative equally."""
-    return ew.minimum(*promote_pair(x, y))
+    return ew.smaller(*promote_pair(x, y))
 
 
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The larger of each pair, passing over a NaN."""
     x, y = promote_pair(x1, x2)
-    return ew.select(ew.bit_or(ew.gt(x, y), ew.ne(y, y)), x, y)
+    return ew.select(ew.bit_or(ew.ordered(ew.gt, x, y), ew.ne(y, y)), x, y)
 
 
 def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The smaller of each pair, passing over a NaN."""
     x, y = promote_pair(x1, x2)
-    return ew.select(ew.bit_or(ew.lt(x, y), ew.ne(y, y)), x, y)
+    return ew.select(ew.bit_or(ew.ordered(ew.lt, x, y), ew.ne(y, y)), x, y)
 
 
 def clip(

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, literal, type_of
 from ftrans.boundary import user_facing
@@ -16,7 +14,7 @@ from ftrans.numpy.selection import CLIP, FILL, Selection, read_mode, select
 from ftrans.numpy.shape_arguments import reject
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
-from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
+from ftrans.primitives.indexing import default_fill, dynamic_slice, dynamic_update, gather, scatter
 from ftrans.promotion import DType, Weak
 from ftrans.source import warn_user
 
@@ -106,14 +104,9 @@ def inside(index: Array, extent: int) -> Array:
 
 
 def filler(fill_value: Any, dtype: DType) -> Array:
-    """What a read out of range gives: by default NaN, or the integer least likely to be data."""
+    """What a read out of range gives."""
     if fill_value is None:
-        kind = promotion.KINDS[dtype]
-        if kind in "iu":
-            fill_value = int(np.iinfo(dtype).min if kind == "i" else np.iinfo(dtype).max)
-        else:
-            fill_value = {"b": True, "k": 2**64 - 1}.get(kind, np.nan)
-        return literal(fill_value, dtype)
+        return default_fill(dtype)
     fill = cast(fill_value, dtype, Weak.PYTHON)
     if fill.ndim:
         raise ValueError(f"`fill_value` must be a scalar, but it has shape {fill.shape}.")

@@ -57,12 +57,8 @@ def not_equal(x: ArrayLike, y: ArrayLike, /) -> Array:
 
 
 def _compare(test: ew.Elementwise, x: ArrayLike, y: ArrayLike) -> Array:
-    """Complex numbers are ordered by their real parts, then by their imaginary parts."""
     x, y = promote_pair(x, y)
-    if x.type.kind != "c":
-        return test(x, y)
-    reals = ew.real(x), ew.real(y)
-    return ew.select(ew.eq(*reals), test(ew.imag(x), ew.imag(y)), test(*reals))
+    return ew.ordered(test, x, y)
 
 
 def less(x: ArrayLike, y: ArrayLike, /) -> Array:

@@ -23,10 +23,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def factors(arrays: Sequence[Any], preferred: Any) -> list[Array]:
+def factors(arrays: Sequence[Any], preferred: Any) -> Sequence[Array]:
     """The factors in one dtype, which is wide enough for the `preferred_element_type`."""
     if preferred is None:
-        return list(promote_pair(*arrays)) if len(arrays) == 2 else promote(*arrays)
+        return promote_pair(*arrays) if len(arrays) == 2 else promote(*arrays)
     wide = promote(*arrays, cast(0, promotion.as_dtype(preferred)))
     return wide[:-1]
 
@@ -82,8 +82,10 @@ def matmul(
     """The matrix product `a @ b`. Leading axes broadcast, and either operand may be a vector."""
     reject("matmul", out_sharding=out_sharding)
     x, y = factors((a, b), preferred_element_type)
-    left, right, labels = _matmul_plan(x.shape, y.shape)
-    result = product(shapes.reshape(x, left), shapes.reshape(y, right), labels, precision)
+    left, right, labels = _matmul_plan(x.type.shape, y.type.shape)
+    if left != x.type.shape or right != y.type.shape:
+        x, y = shapes.reshape(x, left), shapes.reshape(y, right)
+    result = product(x, y, labels, precision)
     return as_preferred(result, preferred_element_type)
 
 
@@ -97,7 +99,7 @@ def _pairing(left_rank: int, right_rank: int, left: Shape, right: Shape) -> Labe
 
 def _sum_over(x: Array, y: Array, left: Shape, right: Shape, precision: Any) -> Array:
     """Sum products over these pairs of axes. The other axes of `x`, then those of `y`, remain."""
-    return product(x, y, _pairing(x.ndim, y.ndim, left, right), precision)
+    return product(x, y, _pairing(x.type.ndim, y.type.ndim, left, right), precision)
 
 
 def dot(
@@ -107,8 +109,9 @@ def dot(
     """Sum products over the last axis of `a` and the second to last (or only) axis of `b`."""
     reject("dot", out_sharding=out_sharding)
     x, y = factors((a, b), preferred_element_type)
-    if x.ndim and y.ndim:
-        result = _sum_over(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),), precision)
+    left, right = x.type.ndim, y.type.ndim
+    if left and right:
+        result = _sum_over(x, y, (left - 1,), (max(right - 2, 0),), precision)
     else:
         result = multiply(x, y)
     return as_preferred(result, preferred_element_type)

@@ -40,9 +40,10 @@ def _summand(x: Array, dtype: Any, promote_integers: bool = True) -> Array:
 
 def _widened(x: Array) -> Array:
     """A sum in 16-bit floats stops growing after a few hundred terms, and booleans have none."""
-    if x.type.kind == "f" and x.dtype.itemsize == 2:
-        return cast(x, promotion.float32, x.type.weak)
-    return cast(x, promotion.int32) if x.type.kind == "b" else x
+    type = x.type
+    if type.kind == "f" and type.dtype.itemsize == 2:
+        return cast(x, promotion.float32, type.weak)
+    return cast(x, promotion.int32) if type.kind == "b" else x
 
 
 def _mask(where: Any, x: Array) -> Array:
@@ -55,7 +56,7 @@ def _mask(where: Any, x: Array) -> Array:
 def _reduce(
     reduction: Reduction, x: Array, axis: Axis, keepdims: bool, initial: Any, where: Any
 ) -> Array:
-    axes = normalize_axes(axis, x.ndim)
+    axes = normalize_axes(axis, x.type.ndim)
     if where is not None:
         x = ew.select(_mask(where, x), x, literal(reduction.identity(x.dtype), x.dtype))
     result = reduction(x, axes)
@@ -69,6 +70,14 @@ def _reduce(
     return shapes.keep_axes(result, axes) if keepdims else result
 
 
+def _accumulate(
+    reduction: Reduction, x: Array, axis: Axis, keepdims: bool, initial: Any, where: Any
+) -> Array:
+    wide = _widened(x)
+    total = _reduce(reduction, wide, axis, keepdims, initial, where)
+    return total if wide is x else ew.with_type_of(total, x.type)
+
+
 def sum(
     a: Any, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: Any = None, where: Any = None, promote_integers: bool = True,
@@ -76,8 +85,7 @@ def sum(
     """The sum along `axis` (by default all axes) of `initial` and the elements `where` picks."""
     reject("sum", out=out)
     x = _summand(as_array(a), dtype, promote_integers)
-    total = _reduce(reduce_sum, _widened(x), axis, keepdims, initial, where)
-    return ew.with_type_of(total, x.type)
+    return _accumulate(reduce_sum, x, axis, keepdims, initial, where)
 
 
 def prod(
@@ -87,8 +95,7 @@ def prod(
     """The product along `axis` of `initial` and the elements `where` picks."""
     reject("prod", out=out)
     x = _summand(as_array(a), dtype, promote_integers)
-    total = _reduce(primitives.reduce_prod, _widened(x), axis, keepdims, initial, where)
-    return ew.with_type_of(total, x.type)
+    return _accumulate(primitives.reduce_prod, x, axis, keepdims, initial, where)
 
 
 def _extremum(
@@ -100,7 +107,23 @@ def _extremum(
             raise ValueError(f"{name} with `where` needs `initial`, as nothing may be picked.")
         if not x.size and not _count(x, normalize_axes(axis, x.ndim)):
             raise ValueError(f"{name} of no elements (shape {x.shape}) needs `initial`.")
-    return _reduce(reduction, x, axis, keepdims, initial, where)
+    if x.type.kind != "c":
+        return _reduce(reduction, x, axis, keepdims, initial, where)
+    if where is not None:
+        x = ew.select(_mask(where, x), x, cast(initial, x.dtype))
+    axes = normalize_axes(axis, x.ndim)
+    real, candidates = _complex_extremum(reduction, x, axes)
+    result = ew.make_complex(real, reduction(candidates, axes))
+    if initial is not None:
+        result = (ew.larger if name == "max" else ew.smaller)(result, cast(initial, x.dtype))
+    return shapes.keep_axes(result, axes) if keepdims else result
+
+
+def _complex_extremum(reduction: Reduction, x: Array, axes: Axes) -> tuple[Array, Array]:
+    """The winning real part, and the imaginary parts of the elements that are left to compete."""
+    real = reduction(ew.real(x), axes)
+    competes = ew.bit_or(ew.eq(ew.real(x), shapes.keep_axes(real, axes)), ew.ne(x, x))
+    return real, ew.select(competes, ew.imag(x), reduction.identity(real.dtype))
 
 
 def max(
@@ -151,7 +174,7 @@ def count_nonzero(a: Any, axis: Axis = None, keepdims: bool = False) -> Array:
 
 
 def _count(x: Array, axes: Axes) -> int:
-    return math.prod([x.shape[axis] for axis in axes])
+    return math.prod(map(x.type.shape.__getitem__, axes))
 
 
 def _population(x: Array, axes: Axes, keepdims: bool, where: Any, dtype: DType) -> Array:
@@ -163,7 +186,9 @@ def _population(x: Array, axes: Axes, keepdims: bool, where: Any, dtype: DType) 
 
 def _inexact(x: Array, dtype: Any) -> Array:
     """`x` in a dtype that can hold its mean, and is as precise as the `dtype` asked for."""
-    x = _widened(cast(x, promotion.inexact_dtype(x.dtype), x.type.weak))
+    if x.type.kind not in "fc":
+        x = cast(x, promotion.inexact_dtype(x.dtype), x.type.weak)
+    x = _widened(x)
     if dtype is None:
         return x
     described = ((x.dtype, Weak.NO, False), (promotion.as_dtype(dtype), Weak.NO, False))
@@ -177,8 +202,9 @@ def _as_requested(result: Array, dtype: Any, default: DType) -> Array:
 
 
 def _mean(x: Array, axes: Axes, keepdims: bool, where: Any) -> Array:
-    total = _reduce(reduce_sum, x, axes, keepdims, None, where)
-    return ew.div(total, _population(x, axes, keepdims, where, x.dtype))
+    total = reduce_sum(x if where is None else ew.select(_mask(where, x), x, 0), axes)
+    total = shapes.keep_axes(total, axes) if keepdims else total
+    return ew.div(total, _population(x, axes, keepdims, where, x.type.dtype))
 
 
 def mean(
@@ -247,8 +273,10 @@ def _position_of(reduction: Reduction, a: Any, axis: int | None, keepdims: bool 
     axes = tuple(range(x.ndim)) if axis is None else (normalize_axis(axis, x.ndim),)
     if not _count(x, axes):
         raise ValueError(f"arg{reduction.combiner} of no elements (shape {x.shape}) is undefined.")
-    if isinstance(x, Tracer) and x.type.kind == "f":
+    if isinstance(x, Tracer) and x.type.kind in "fc":
         x = ew.stop_gradient(x)
+    if x.type.kind == "c":
+        x = _complex_extremum(reduction, x, axes)[1]
     result = primitives.first_position(x, reduction(x, axes), axes, index_dtype())
     return shapes.keep_axes(result, axes) if keepdims else result
 

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from ftrans.array import Array, is_array_like
 from ftrans.array_methods import ArrayMethods
-from ftrans.boundary import user_facing
+from ftrans.boundary import user_facing, user_facing_operator
 from ftrans.numpy import (
     editing,
     indexing,
@@ -88,4 +88,6 @@ _FUNCTIONS = {
 for _module, _names in _FUNCTIONS.items():
     _MEMBERS |= {name: getattr(_module, name) for name in _names.split()}
 for _name, _member in _MEMBERS.items():
-    setattr(ArrayMethods, _name, user_facing(_member) if callable(_member) else _member)
+    _is_operator = _name in ("__getitem__", "__matmul__", "__rmatmul__")
+    _facing = user_facing_operator if _is_operator else user_facing
+    setattr(ArrayMethods, _name, _facing(_member) if callable(_member) else _member)

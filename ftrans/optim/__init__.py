@@ -8,7 +8,7 @@ An optimizer is a chain of gradient transformations, each a pair of pure functio
 """
 
 from ftrans import boundary as _boundary
-from ftrans.optim import losses, schedules, tree
+from ftrans.optim import losses, schedules, tree, tree_utils
 from ftrans.optim.adaptive import (
     ScaleByAdaDeltaState,
     ScaleByAdamState,
@@ -292,6 +292,7 @@ __all__ = [
     "stateless_with_tree_map",
     "trace",
     "tree",
+    "tree_utils",
     "value_and_grad_from_state",
     "warmup_constant_schedule",
     "warmup_cosine_decay_schedule",

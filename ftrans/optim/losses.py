@@ -6,11 +6,14 @@
 import math
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import nn
 from ftrans import numpy as jnp
 from ftrans.array import Array, type_of
 from ftrans.lax.operands import normalize_axes
 from ftrans.optim.base import squared_magnitude
+from ftrans.primitives.effects import bounds_check
+from ftrans.settings import active
 
 __all__ = [
     "cosine_distance",
@@ -135,6 +138,15 @@ def safe_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
     return softmax_cross_entropy(logits, labels)
 
 
+def _at_labels(scores: Array, labels: Array) -> Array:
+    """A negative label is a mistake, such as unmasked padding, and not a count from the end."""
+    is_checked = active.settings.check_bounds
+    if is_checked:
+        bounds_check(labels, scores.shape[-1], scores.ndim - 1, allow_negative=False, what="label")
+    mode = "clip" if is_checked else None
+    return jnp.take_along_axis(scores, labels[..., None], axis=-1, mode=mode)[..., 0]
+
+
 def softmax_cross_entropy_with_integer_labels(
     logits: Any, labels: Any, axis: Any = -1, where: Any = None
 ) -> Array:
@@ -160,13 +172,13 @@ def softmax_cross_entropy_with_integer_labels(
         return moved.reshape((*batch, math.prod(moved.shape[len(batch) :])))
 
     scores = classes_last(logits)
-    picked = jnp.take_along_axis(scores, labels[..., None], axis=-1)[..., 0]
     if where is None:
-        return nn.logsumexp(scores, axis=-1) - picked
+        return nn.logsumexp(scores, axis=-1) - _at_labels(scores, labels)
     # A mask without the class axes leaves out whole examples, whose loss is zero.
     mask = jnp.asarray(where)
     mask = classes_last(jnp.expand_dims(mask, axes) if mask.ndim == len(batch) else mask)
     counted = mask.any(-1)
+    picked = _at_labels(scores, jnp.where(counted, labels, 0))
     return jnp.where(
         counted, nn.logsumexp(scores, axis=-1, where=mask | ~counted[..., None]) - picked, 0
     )
@@ -209,3 +221,6 @@ def ctc_loss(
     if log_epsilon not in (-1e5, -math.inf):
         raise ValueError("ctc_loss works with the exact log(0), so `log_epsilon` cannot be set.")
     return nn.ctc_loss(logits, logit_paddings, labels, label_paddings, blank_id)
+
+
+_boundary.show_only_public(globals())

@@ -86,6 +86,14 @@ class Callback(Effect):
         buffers = self.evaluate(*(x._value("array") for x in operands), **params)
         return [Concrete(x, type) for x, type in zip(buffers, params["results"], strict=True)]
 
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+        if any(type.kind in "fc" for type in params["results"]):
+            raise ValueError(
+                f"The callback {params['callback']!r} is opaque Python, so its results have no "
+                "derivative. Apply `lax.stop_gradient` to its arguments, or use `custom_vjp`."
+            )
+        return self.bind(*primals, **params), [None] * len(params["results"])
+
     def batch(
         self,
         operands: Sequence[Array],

@@ -41,23 +41,38 @@ class Labels(NamedTuple):
         return f"{left},{right}->{result}"
 
 
+# Products of matrices and vectors, which NumPy takes as they are.
+_MATMULS = {
+    Labels((0, 1), (1, 2), (0, 2)),
+    Labels((0, 1), (1,), (0,)),
+    Labels((0,), (0, 1), (1,)),
+    Labels((0,), (0,), ()),
+}
+
+
+@lru_cache(maxsize=1024)
+def _numbered(*parts: tuple[int, ...]) -> Labels:
+    """Numbering labels by first use makes equal products look equal."""
+    order = list(dict.fromkeys(parts[0] + parts[1]))
+    return Labels(*(tuple(map(order.index, part)) for part in parts))
+
+
 class Contract(Primitive):
     """`precision` is `"highest"` or `None`; only a GPU tells them apart."""
 
     def __call__(
         self, x: Array, y: Array, labels: Sequence[Sequence[int]], precision: str | None = None
     ) -> Array:
-        # Numbering labels by first use makes equal products look equal.
-        order = list(dict.fromkeys([*labels[0], *labels[1]]))
-        numbered = Labels(*(tuple(map(order.index, part)) for part in labels))
-        return self.bind(x, y, labels=numbered, precision=precision)
+        return self.bind(x, y, labels=_numbered(*map(tuple, labels)), precision=precision)
 
     def result_type(self, x: ArrayType, y: ArrayType, *, labels: Labels, precision: Any) -> Any:
         return _result_type(x, y, labels)
 
     def evaluate(self, x: HostArray, y: HostArray, *, labels: Labels, precision: Any) -> HostArray:
-        left, right, result = _matmul_plan(labels, x.shape, y.shape)
         dtype = x.dtype
+        if dtype.itemsize > 2 and labels in _MATMULS:
+            return np.matmul(x, y)
+        left, right, result = _matmul_plan(labels, x.shape, y.shape)
         x, y = x.transpose(left[0]).reshape(left[1]), y.transpose(right[0]).reshape(right[1])
         if dtype.itemsize == 2 and dtype.kind not in "iu":
             x, y = x.astype(np.float32), y.astype(np.float32)
@@ -66,8 +81,11 @@ class Contract(Primitive):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
         (x, y), (dx, dy) = primals, tangents
         result = self.bind(x, y, **params)
-        parts = [self.bind(a, b, **params) for a, b in ((dx, y), (x, dy))
-                 if a is not None and b is not None]
+        parts = [
+            self.bind(a, b, **params)
+            for a, b in ((dx, y), (x, dy))
+            if a is not None and b is not None
+        ]
         return result, add(*parts) if len(parts) == 2 else parts[0]
 
     def transpose(self, cotangent: Array, x: Any, y: Any, *, labels: Labels, precision: Any) -> Any:
@@ -117,4 +135,8 @@ def _matmul_plan(labels: Labels, left: Shape, right: Shape) -> list[tuple[Shape,
 
     produced = batch + rows + columns
     back = tuple(map(produced.index, labels.result)), tuple(extents[label] for label in produced)
-    return [as_matrices(labels.left, rows, summed), as_matrices(labels.right, summed, columns), back]
+    return [
+        as_matrices(labels.left, rows, summed),
+        as_matrices(labels.right, summed, columns),
+        back,
+    ]

@@ -50,12 +50,14 @@ class Elementwise(Primitive):
         """Bind, after giving Python numbers the dtype of the arrays beside them."""
         for x in operands:
             if not isinstance(x, Array):
-                dtype = next(y.dtype for y in operands[self.conditions :] if isinstance(y, Array))
-                operands = tuple(
-                    [y if isinstance(y, Array) else literal(y, dtype) for y in operands]
-                )
-                break
+                return context.interpreter.apply(self, self._with_literals(operands), {})
         return context.interpreter.apply(self, operands, {})
+
+    def _with_literals(self, operands: Sequence[Any]) -> list[Array]:
+        for x in operands[self.conditions :]:
+            if isinstance(x, Array):
+                return [y if isinstance(y, Array) else literal(y, x.type.dtype) for y in operands]
+        raise TypeError(f"{self.name} needs an array among its operands.")
 
     def infer_type(self, *types: ArrayType) -> ArrayType:
         shape = broadcast_shapes(self.name, [type.shape for type in types])
@@ -130,10 +132,13 @@ class Convert(Elementwise):
         return [convert(cotangent, x.dtype, x.type.weak)]
 
 
+_integer_limits = lru_cache(np.iinfo)
+
+
 def _convert(x: HostArray, *, dtype: DType, weak: Weak) -> HostArray:
     if KINDS[x.dtype] != "f" or dtype.kind not in "iu":
         return x.astype(dtype, copy=False)
-    limits, wide = np.iinfo(dtype), x.astype(np.float64)
+    limits, wide = _integer_limits(dtype), x.astype(np.float64)
     too_large = wide >= float(limits.max)
     inside = np.where(np.isnan(wide) | too_large, 0, np.maximum(wide, float(limits.min)))
     return np.where(too_large, dtype.type(limits.max), inside.astype(dtype))
@@ -344,6 +349,28 @@ make_complex: Elementwise = Elementwise(
 
 def conj(x: Array) -> Array:
     return make_complex(real(x), neg(imag(x))) if x.type.kind == "c" else x
+
+
+def ordered(test: Elementwise, x: Array, y: Array) -> Array:
+    """A comparison that orders complex numbers by their real parts, then by their imaginary."""
+    if x.type.kind != "c":
+        return test(x, y)
+    reals = real(x), real(y)
+    return select(eq(*reals), test(imag(x), imag(y)), test(*reals))
+
+
+def _complex_winner(test: Elementwise, x: Array, y: Array) -> Array:
+    return select(bit_or(ne(x, x), bit_and(ordered(test, x, y), eq(y, y))), x, y)
+
+
+def larger(x: Array, y: Array) -> Array:
+    """`maximum`, for complex numbers too."""
+    return _complex_winner(gt, x, y) if x.type.kind == "c" else maximum(x, y)
+
+
+def smaller(x: Array, y: Array) -> Array:
+    """`minimum`, for complex numbers too."""
+    return _complex_winner(lt, x, y) if x.type.kind == "c" else minimum(x, y)
 
 
 def clamp(x: Array, low: Any, high: Any) -> Array:

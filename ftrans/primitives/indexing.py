@@ -46,6 +46,8 @@ class Gather(LinearPrimitive):
     axes of `x` that are not indexed.
     """
 
+    remembers_types = True
+
     def __call__(self, x: Array, indices: Sequence[Array], batch: int = 0) -> Array:
         return self.bind(x, *indices, batch=batch)
 
@@ -58,6 +60,8 @@ class Gather(LinearPrimitive):
     def evaluate(self, x: HostArray, *indices: HostArray, batch: int) -> HostArray:
         if not x.size:
             return np.zeros(indices[0].shape + x.shape[batch + len(indices) :], x.dtype)
+        if len(indices) == 1 and not batch and x.flags.c_contiguous:
+            return x.take(indices[0], 0, mode="clip")
         pairs = zip(indices, x.shape[batch:], strict=False)
         clamped = [np.minimum(np.maximum(index, 0, dtype=np.intp), n - 1) for index, n in pairs]
         return x[(*_batch_indices(indices[0], batch), *clamped)]
@@ -91,6 +95,8 @@ class Scatter(Primitive):
     `combiner` is "set", "add", "mul", "max" or "min". With "set", the last duplicate wins.
     """
 
+    remembers_types = True
+
     def __call__(
         self, x: Array, updates: Array, indices: Sequence[Array], combiner: str, batch: int = 0
     ) -> Array:
@@ -110,17 +116,22 @@ class Scatter(Primitive):
     def evaluate(
         self, x: HostArray, updates: HostArray, *indices: HostArray, combiner: str, batch: int
     ) -> HostArray:
-        inside = np.ones(indices[0].shape, bool)
+        inside: Any = True
         for index, extent in zip(indices, x.shape[batch:], strict=False):
-            inside &= (index >= 0) & (index < extent)
-        everywhere = np.broadcast_arrays(*_batch_indices(indices[0], batch), *indices)
-        where = tuple(index[inside] for index in everywhere)
-        result = np.array(x, order="C")
+            inside = inside & (index >= 0) & (index < extent)
+        everywhere = indices
+        if batch:
+            everywhere = np.broadcast_arrays(*_batch_indices(indices[0], batch), *indices)
+        where, updates = tuple([index[inside] for index in everywhere]), updates[inside]
         if combiner == "set":
-            result[where] = updates[inside]
-        else:
-            _UFUNCS[combiner].at(result, where, updates[inside])
-        return result
+            result = np.array(x, order="C")
+            result[where] = updates
+            return result
+        # Rounded after each update, a sum in bfloat16 would stop growing at 256.
+        is_half = x.itemsize == 2 and x.dtype.kind not in "iu"
+        result = np.array(x, np.float32 if is_half else x.dtype, order="C")
+        _UFUNCS[combiner].at(result, where, updates.astype(result.dtype, copy=False))
+        return result.astype(x.dtype, copy=False)
 
     def jvp(
         self, primals: Sequence[Array], tangents: Sequence[Any], *, combiner: str, batch: int
@@ -219,7 +230,9 @@ def _window_indices(
 ) -> list[Array]:
     """For mapped starts: the index arrays of each example's window, up to the last mapped axis."""
     starts = all_mapped(starts, mapped)
-    count = max(axis for axis, flag in enumerate(mapped) if flag or shape[axis] != extents[axis]) + 1
+    count = (
+        max(axis for axis, flag in enumerate(mapped) if flag or shape[axis] != extents[axis]) + 1
+    )
     full = (starts[0].shape[0], *shape[:count])
     indices = []
     for axis in range(count):
@@ -234,6 +247,8 @@ _ORIGIN = literal(0, promotion.int32)
 
 class DynamicSlice(LinearPrimitive):
     """The window of `shape` at `starts`, moved as little as it takes to lie inside."""
+
+    remembers_types = True
 
     def __call__(self, x: Array, starts: Sequence[Array], shape: Sequence[int]) -> Array:
         return self.bind(x, *starts, shape=tuple(shape))
@@ -258,6 +273,8 @@ class DynamicSlice(LinearPrimitive):
 
 class DynamicUpdate(Primitive):
     """`x` with `update` in the window that `dynamic_slice` would read."""
+
+    remembers_types = True
 
     def __call__(self, x: Array, update: Array, starts: Sequence[Array]) -> Array:
         return self.bind(x, update, *starts)
@@ -293,6 +310,14 @@ gather = Gather("gather")
 scatter = Scatter("scatter")
 dynamic_slice = DynamicSlice("dynamic_slice")
 dynamic_update = DynamicUpdate("dynamic_update_slice")
+
+
+def default_fill(dtype: promotion.DType) -> Array:
+    """What stands for an element out of range: NaN, or the integer least likely to be data."""
+    kind = promotion.KINDS[dtype]
+    if kind in "iu":
+        return literal(int(np.iinfo(dtype).min if kind == "i" else np.iinfo(dtype).max), dtype)
+    return literal({"b": True, "k": 2**64 - 1}.get(kind, np.nan), dtype)
 
 
 def read_row(x: Array, position: Array) -> Array:

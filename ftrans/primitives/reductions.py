@@ -46,6 +46,8 @@ class Extremum(Reduction):
         return limits[self.combiner == "min"]
 
     def evaluate(self, x: HostArray, *, axes: Axes) -> HostArray:
+        if x.size:
+            return self.ufunc.reduce(x, axes)
         return self.ufunc.reduce(x, axes, initial=self.identity(x.dtype))
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, axes: Axes) -> Any:
@@ -90,8 +92,9 @@ class Product(Reduction):
         if count == 0:
             return result, None
         order = [*axes, *(axis for axis in range(primals[0].ndim) if axis not in axes)]
-        x, tangent = (reshape(permute(v, order), (count, *result.shape))
-                      for v in (primals[0], tangents[0]))
+        x, tangent = (
+            reshape(permute(v, order), (count, *result.shape)) for v in (primals[0], tangents[0])
+        )
         one, rest = literal(1, x.dtype), [(0, 0, 0)] * result.ndim
         before = cumprod(pad(x, one, [(1, -1, 0), *rest]), 0)
         after = cumprod(pad(x, one, [(-1, 1, 0), *rest]), 0, reverse=True)

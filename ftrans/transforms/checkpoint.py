@@ -12,21 +12,35 @@ from ftrans.transforms.shapes import trace_call
 from ftrans.transforms.trees import as_positions
 
 
+def everything_saveable(*_: Any, **__: Any) -> bool:
+    """The policy that saves all that the backward pass needs, as if there were no checkpoint."""
+    return True
+
+
+def nothing_saveable(*_: Any, **__: Any) -> bool:
+    """The default policy: save the arguments, and compute all else again."""
+    return False
+
+
 def checkpoint(
     fun: Callable[..., Any] | None = None,
     *,
     prevent_cse: bool = True,
-    policy: None = None,
+    policy: Callable[..., bool] | None = None,
     static_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
     """Make `fun` save only its arguments for the backward pass, which runs it a second time.
 
-    `prevent_cse` is a hint that changes nothing here. Policies are not supported.
+    A `policy` from `checkpoint_policies` says what else may be saved. With `everything_saveable`
+    nothing is run twice; with any other, still only the arguments are saved. `prevent_cse` is a
+    hint that changes nothing here.
     """
-    if policy is not None:
-        raise NotImplementedError("checkpoint has no policies: it always saves only the arguments.")
+    if policy is not None and not callable(policy):
+        raise TypeError(f"policy must come from `ftrans.checkpoint_policies`, not be {policy!r}.")
     if fun is None:
-        return partial(checkpoint, static_argnums=static_argnums)
+        return partial(checkpoint, policy=policy, static_argnums=static_argnums)
+    if policy is everything_saveable:
+        return fun
 
     @wraps(fun, updated=())
     @user_facing

@@ -197,7 +197,9 @@ class custom_jvp(_CustomFunction):
         maker = f"The JVP rule of {self.label}"
         if self.symbolic_zeros:
             pairs = zip(primals, tangents, strict=True)
-            given = call.inputs.unflatten(SymbolicZero(x.type) if t is None else t for x, t in pairs)
+            given = call.inputs.unflatten(
+                SymbolicZero(x.type) if t is None else t for x, t in pairs
+            )
         else:
             given = tangent_tree(call.inputs, [x.type for x in primals], tangents)
         returned = self.rules[0](*call.static, call.inputs.unflatten(primals), given)
@@ -238,7 +240,9 @@ class custom_vjp(_CustomFunction):
     def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         maker = f"The forward rule of {self.label}"
         nonzero = [tangent is not None for tangent in tangents]
-        given: Any = list(map(CustomVJPPrimal, primals, nonzero)) if self.symbolic_zeros else primals
+        given: Any = (
+            list(map(CustomVJPPrimal, primals, nonzero)) if self.symbolic_zeros else primals
+        )
         result, saved = _pair(self.rules[0](*call.arguments(given)), maker, "result, residuals")
         results = call.results(result, maker)
         leaves, structure = pytrees.flatten(saved)

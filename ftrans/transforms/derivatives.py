@@ -38,7 +38,7 @@ def tangent_tree(structure: Structure, types: Sequence[ArrayType], tangents: Seq
             leaves.append(np.zeros(type.shape, promotion.float0))
         else:
             leaves.append(zeros(type) if tangent is None else with_type_of(tangent, type))
-    return structure.unflatten(leaves)
+    return pytrees.with_sorted_keys(structure).unflatten(leaves)
 
 
 def flatten_tangents(
@@ -88,7 +88,8 @@ class WithAux:
             )
         differentiator = context.interpreter
         leaves, structure = pytrees.flatten(result[1])
-        self.aux = structure.unflatten(differentiator.unpack(leaves)[0])  # type: ignore[attr-defined]
+        primals = differentiator.unpack(leaves)[0]  # type: ignore[attr-defined]
+        self.aux = pytrees.with_sorted_keys(structure).unflatten(primals)
         return result[0]
 
     def attach(self, *results: Any) -> Any:

@@ -18,7 +18,7 @@ from ftrans.primitives.shapes import (
     reshape,
     slice_axis,
 )
-from ftrans.pytrees import Structure, flatten
+from ftrans.pytrees import Structure, flatten, with_sorted_keys
 from ftrans.transforms.derivatives import WithAux, linearize_flat
 from ftrans.transforms.grad import differentiable_leaves
 from ftrans.transforms.trees import Flattened, name_of, require_callable, select_arguments
@@ -89,7 +89,7 @@ def _jacobian(
         flat = Flattened(function, structure, f"The result of {name_of(fun)}")
         blocks = blocks_of(flat, leaves, holomorphic)
         inner: Structure = structure if isinstance(argnums, Sequence) else structure.child(0)
-        tree = flat.structure.unflatten(map(inner.unflatten, blocks))
+        tree = flat.structure.unflatten(map(with_sorted_keys(inner).unflatten, blocks))
         return (tree, function.aux) if has_aux else tree
 
     return jacobian

@@ -9,7 +9,7 @@ from ftrans.array import Array, ArrayType, is_array_like, type_of
 from ftrans.boundary import user_facing
 from ftrans.ir import Program
 from ftrans.trace import stage
-from ftrans.transforms.trees import as_positions, flatten_arrays, name_of
+from ftrans.transforms.trees import as_positions, flatten_result, name_of
 
 
 class ShapeDtypeStruct:
@@ -40,6 +40,11 @@ def abstract_type(x: Any) -> ArrayType:
     return x._type if isinstance(x, ShapeDtypeStruct) else type_of(x)
 
 
+def typeof(x: Any) -> ArrayType:
+    """The `shape`, `dtype` and `weak_type` of an array or a number, traced or not."""
+    return abstract_type(x)
+
+
 def trace_call(
     fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Program, list[Array], list[Any], pytrees.Structure]:
@@ -54,7 +59,7 @@ def trace_call(
 
     def flat(*inputs: Array) -> list[Array]:
         positional, named = structure.unflatten(pytrees.merge(traced, static, inputs))  # type: ignore[misc]
-        results, found = flatten_arrays(fun(*positional, **named), f"The result of {name_of(fun)}")
+        results, found = flatten_result(fun(*positional, **named), f"The result of {name_of(fun)}")
         outputs.append(found)
         return results
 

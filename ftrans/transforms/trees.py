@@ -53,6 +53,12 @@ def flatten_arrays(tree: Any, what: str) -> tuple[list[Array], Structure]:
     return leaves, structure
 
 
+def flatten_result(tree: Any, what: str) -> tuple[list[Array], Structure]:
+    """`flatten_arrays` for what a transformed function returns, whose dicts come out sorted."""
+    leaves, structure = flatten_arrays(tree, what)
+    return leaves, pytrees.with_sorted_keys(structure)
+
+
 def require_same_structure(
     found: Structure, expected: Structure, what: str, reference: str
 ) -> None:
@@ -75,7 +81,7 @@ class Flattened:
 
     def __call__(self, *leaves: Any) -> list[Array]:
         result = self.function(*self.inputs.unflatten(leaves))  # type: ignore[misc]
-        flat, self.structure = flatten_arrays(result, self.what)
+        flat, self.structure = flatten_result(result, self.what)
         require_not_escaped(flat)
         return flat
 

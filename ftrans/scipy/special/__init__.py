@@ -3,7 +3,7 @@
 from ftrans import boundary as _boundary
 from ftrans.lax.softmax import logsumexp
 from ftrans.lax.special import digamma, erf, erfc
-from ftrans.scipy.special.bessel import i0, i0e, i1, i1e
+from ftrans.numpy.bessel import i0, i0e, i1, i1e
 from ftrans.scipy.special.entropy import (
     boxcox,
     boxcox1p,

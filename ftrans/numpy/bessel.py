@@ -1,11 +1,14 @@
 """Modified Bessel functions of the first kind."""
 
-import ftrans.numpy as fnp
 from ftrans.array import Array
 from ftrans.lax.operands import promote
+from ftrans.numpy.logic import where
+from ftrans.primitives.elementary import exp
 from ftrans.primitives.special import bessel_i0e, bessel_i1e
 from ftrans.transforms.custom import custom_jvp
 from ftrans.typing import ArrayLike
+
+__all__ = ["i0"]  # the others are SciPy's
 
 
 def i0e(x: ArrayLike) -> Array:
@@ -20,7 +23,7 @@ def i1e(x: ArrayLike) -> Array:
 
 def _unscaled(scaled: Array, x: Array) -> Array:
     # In two steps, since exp(x) overflows before the result does.
-    root = fnp.exp(0.5 * abs(x))
+    root = exp(0.5 * abs(x))
     return scaled * root * root
 
 
@@ -37,9 +40,9 @@ def _i1(x: Array) -> Array:
 
 def _i1_slope(i1: Array, x: Array) -> Array:
     small = abs(x) < 0.1
-    z = fnp.where(small, x * x, 0)
+    z = where(small, x * x, 0)
     series = 0.5 + z * (1 / 16 + z * (1 / 384 + z * (1 / 18432 + z * (1 / 1474560))))
-    return _i0(x) - fnp.where(small, series, i1 / fnp.where(small, 1, x))
+    return _i0(x) - where(small, series, i1 / where(small, 1, x))
 
 
 _i0.defjvps(lambda tangent, result, x: tangent * _i1(x))

@@ -1,0 +1,116 @@
+"""Ordinary differential equations, by Dormand and Prince's adaptive method of order 5."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ftrans import lax
+from ftrans import numpy as jnp
+from ftrans.array import Array
+from ftrans.boundary import user_facing
+from ftrans.flatten_util import ravel_pytree
+from ftrans.lax.operands import as_inexact
+from ftrans.transforms.vmap import vmap
+
+__all__ = ["odeint"]
+
+Velocity = Callable[[Array, Array], Array]
+
+# For each stage after the first, the weights of the slopes before it. The last row gives the step.
+_STAGES = (
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (44 / 45, -56 / 15, 32 / 9),
+    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+)
+# The difference between that step and one of order 4.
+_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+
+
+class _State(NamedTuple):
+    done: Array  # the share of the current interval that lies behind
+    y: Array
+    slope: Array
+    step: Array  # the length of time to try next
+    tries: Array
+
+
+def _weighted(weights: Sequence[float], slopes: Sequence[Array]) -> Any:
+    return sum(weight * slope for weight, slope in zip(weights, slopes, strict=True) if weight)
+
+
+def _attempt(velocity: Velocity, y: Array, slope: Array, t: Array, dt: Array) -> list[Array]:
+    """The state and the slope after `dt`, and an estimate of the error."""
+    slopes, scale = [slope], dt.astype(y.dtype)
+    for weights in _STAGES:
+        new = y + scale * _weighted(weights, slopes)
+        slopes.append(velocity(new, t + dt * sum(weights)))
+    return [new, slopes[-1], scale * _weighted(_ERROR, slopes)]
+
+
+@user_facing
+def odeint(
+    func: Callable[..., Any],
+    y0: Any,
+    t: Any,
+    *args: Any,
+    rtol: float = 1.4e-8,
+    atol: float = 1.4e-8,
+    mxstep: float = math.inf,
+    hmax: float = math.inf,
+) -> Any:
+    """Solve `dy/dt = func(y, t, *args)` from `y0` at `t[0]`, and return `y` at each time in `t`.
+
+    `y0` may be a pytree. No step is longer than `hmax`. Where an interval needs more than `mxstep`
+    tries, or the solution blows up, the results from there on are NaN. Derivatives, in both modes,
+    are those of the steps that were taken.
+    """
+    start, unravel = ravel_pytree(y0)
+    start, times = as_inexact(start), as_inexact(jnp.asarray(t))
+    if times.ndim != 1 or not times.size:
+        raise ValueError(f"odeint needs a vector of times, but `t` has shape {times.shape}.")
+
+    def velocity(y: Array, time: Array) -> Array:
+        return ravel_pytree(func(unravel(y), time, *args))[0].astype(y.dtype)
+
+    def cross(state: _State, interval: tuple[Array, Array]) -> tuple[_State, Array]:
+        begin, span = interval
+        length = lax.stop_gradient(abs(span))
+
+        def is_running(state: _State) -> Array:
+            moves = state.done + state.step / length > state.done
+            return (state.done < 1) & moves & (state.tries < mxstep)
+
+        def advance(state: _State) -> _State:
+            share = jnp.minimum(jnp.minimum(state.step, hmax) / length, 1 - state.done)
+            now = begin + state.done * span
+            y, slope, error = _attempt(velocity, state.y, state.slope, now, share * span)
+            # The size of a step is a choice of the solver, and has no derivative.
+            error, size = lax.stop_gradient((error, jnp.maximum(abs(y), abs(state.y))))
+            ratio = jnp.sqrt(jnp.mean(abs(error / (atol + rtol * size)) ** 2))
+            growth = jnp.where(jnp.isnan(ratio), 0.2, jnp.clip(0.9 * ratio**-0.2, 0.2, 10))
+            step = (share * length * growth).astype(times.dtype)
+            is_last = share == 1 - state.done
+            # A last step that was cut short says little about the next one.
+            taken = (
+                jnp.where(is_last, 1, state.done + share),
+                y,
+                slope,
+                jnp.where(is_last, jnp.maximum(step, state.step), step),
+            )
+            kept = (state.done, state.y, state.slope, step)
+            chosen = [jnp.where(ratio <= 1, a, b) for a, b in zip(taken, kept, strict=True)]
+            return _State._make([*chosen, state.tries + 1])
+
+        done = (length == 0).astype(times.dtype)
+        state = lax.while_loop(is_running, advance, state._replace(done=done, tries=jnp.int32(0)))
+        y = jnp.where(state.done < 1, math.nan, state.y)
+        return state._replace(y=y), y
+
+    spans = jnp.diff(times)
+    step = lax.stop_gradient(jnp.max(abs(spans), initial=0)) / 100
+    first = _State(jnp.zeros_like(step), start, velocity(start, times[0]), step, jnp.int32(0))
+    states = lax.scan(cross, first, (times[:-1], spans))[1]
+    return vmap(unravel)(jnp.concatenate([start[None], states]))

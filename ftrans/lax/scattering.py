@@ -1,0 +1,163 @@
+"""XLA's general `gather` and `scatter`. `x[index]` and `x.at[index]` are easier to use."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ftrans import promotion
+from ftrans.array import Array, Shape, as_array, literal
+from ftrans.lax.operands import as_shape, cast, promote_pair
+from ftrans.primitives import elementwise as ew
+from ftrans.primitives import indexing, shapes
+from ftrans.typing import ArrayLike
+
+__all__ = [
+    "GatherDimensionNumbers",
+    "GatherScatterMode",
+    "ScatterDimensionNumbers",
+    "gather",
+    "scatter",
+    "scatter_add",
+    "scatter_max",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_sub",
+]
+
+
+class GatherScatterMode(enum.Enum):
+    """What happens to a window that does not lie inside the array."""
+
+    CLIP = "clip"  # it is moved inside
+    FILL_OR_DROP = "fill"  # reading it gives a fill value, and writing it does nothing
+    PROMISE_IN_BOUNDS = "promise_in_bounds"  # a read is moved inside, and a write is dropped
+
+    @classmethod
+    def _missing_(cls, value: object) -> "GatherScatterMode | None":
+        return cls.FILL_OR_DROP if value is None or value == "drop" else None
+
+
+class GatherDimensionNumbers(NamedTuple):
+    """Which axes of the result span a window, which axes of the operand a window leaves out, which
+    the components of an index refer to, and which axes the operand and the indices share."""
+
+    offset_dims: Sequence[int]
+    collapsed_slice_dims: Sequence[int]
+    start_index_map: Sequence[int]
+    operand_batching_dims: Sequence[int] = ()
+    start_indices_batching_dims: Sequence[int] = ()
+
+
+class ScatterDimensionNumbers(NamedTuple):
+    """The fields of `GatherDimensionNumbers`, with the updates in the place of the result."""
+
+    update_window_dims: Sequence[int]
+    inserted_window_dims: Sequence[int]
+    scatter_dims_to_operand_dims: Sequence[int]
+    operand_batching_dims: Sequence[int] = ()
+    scatter_indices_batching_dims: Sequence[int] = ()
+
+
+class _Windows(NamedTuple):
+    positions: list[Array]  # of each element, along each axis of the operand, all of one shape
+    inside: Array  # whether the element's window lay inside before it was moved
+
+
+def _spanned_axes(x: Array, numbers: Sequence[Sequence[int]]) -> list[int]:
+    spanned = [axis for axis in range(x.ndim) if axis not in (*numbers[1], *numbers[3])]
+    if len(spanned) != len(numbers[0]):
+        raise TypeError(f"{numbers} must account for each axis of {x.type} once.")
+    return spanned
+
+
+def _windows(x: Array, indices: Array, numbers: Sequence[Sequence[int]], sizes: Shape) -> _Windows:
+    window_axes, _, index_map, shared_axes, shared_index_axes = numbers
+    if indices.type.kind not in "iu" or indices.shape[-1:] != (len(index_map),):
+        raise TypeError(
+            f"Indices must be integers with a last axis of {len(index_map)}, not {indices.type}."
+        )
+    if len(sizes) != x.ndim or any(not 0 <= a <= b for a, b in zip(sizes, x.shape, strict=True)):
+        raise TypeError(f"A window of shape {sizes} does not fit in {x.type}.")
+    places = dict(zip(_spanned_axes(x, numbers), window_axes, strict=True))
+    others = [axis for axis in range(indices.ndim - 1 + len(places)) if axis not in window_axes]
+    extents = dict(zip(others, indices.shape, strict=False))
+    extents |= {place: sizes[axis] for axis, place in places.items()}
+    shape = tuple(extents[place] for place in range(len(extents)))
+    places |= {a: others[b] for a, b in zip(shared_axes, shared_index_axes, strict=True)}
+
+    indices = ew.convert(indices, promotion.int64)
+    positions: list[Array] = []
+    inside: Array = literal(True, promotion.bool_)
+    for axis, extent in enumerate(x.shape):
+        position: Array = literal(0, promotion.int64)
+        if axis in places:
+            position = shapes.iota_along(shape, places[axis], promotion.int64)
+        if axis in index_map:
+            column = list(index_map).index(axis)
+            start = shapes.slice_axis(indices, indices.ndim - 1, column, column + 1)
+            start = shapes.keep_axes(shapes.reshape(start, indices.shape[:-1]), window_axes)
+            moved = ew.clamp(start, 0, extent - sizes[axis])
+            position, inside = ew.add(position, moved), ew.bit_and(inside, ew.eq(start, moved))
+        positions.append(shapes.broadcast(position, shape))
+    return _Windows(positions, inside)
+
+
+def gather(
+    operand: ArrayLike,
+    start_indices: ArrayLike,
+    dimension_numbers: GatherDimensionNumbers,
+    slice_sizes: Sequence[int],
+    *,
+    unique_indices: bool = False,
+    indices_are_sorted: bool = False,
+    mode: Any = None,
+    fill_value: Any = None,
+) -> Array:
+    """Read a window of shape `slice_sizes` at each index along the last axis of `start_indices`.
+
+    By default a window outside the array is moved inside. The two promises change no result.
+    """
+    x = as_array(operand)
+    windows = _windows(x, as_array(start_indices), dimension_numbers, as_shape(slice_sizes))
+    result = indexing.gather(x, windows.positions)
+    if mode is None or GatherScatterMode(mode) is not GatherScatterMode.FILL_OR_DROP:
+        return result
+    fill = indexing.default_fill(x.dtype) if fill_value is None else cast(fill_value, x.dtype)
+    return ew.select(windows.inside, result, fill)
+
+
+def _scatter_function(name: str, combiner: str, verb: str, negate: bool = False) -> Any:
+    def function(
+        operand: ArrayLike,
+        scatter_indices: ArrayLike,
+        updates: ArrayLike,
+        dimension_numbers: ScatterDimensionNumbers,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: Any = None,
+    ) -> Array:
+        x, values = promote_pair(operand, updates)
+        if any(not 0 <= place < values.ndim for place in dimension_numbers[0]):
+            raise TypeError(f"{name} got {dimension_numbers} for updates of {values.type}.")
+        places = dict(zip(_spanned_axes(x, dimension_numbers), dimension_numbers[0], strict=True))
+        sizes = tuple(values.shape[places[axis]] if axis in places else 1 for axis in range(x.ndim))
+        positions, inside = _windows(x, as_array(scatter_indices), dimension_numbers, sizes)
+        if GatherScatterMode(mode) is not GatherScatterMode.CLIP:
+            positions[0] = ew.select(inside, positions[0], -1)
+        return indexing.scatter(x, ew.neg(values) if negate else values, positions, combiner)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = (
+        f"{verb} the windows of `operand` that `gather` would read. By default a window outside "
+        "the array is dropped."
+    )
+    return function
+
+
+scatter = _scatter_function("scatter", "set", "Write `updates` to")
+scatter_add = _scatter_function("scatter_add", "add", "Add `updates` to")
+scatter_sub = _scatter_function("scatter_sub", "add", "Subtract `updates` from", negate=True)
+scatter_mul = _scatter_function("scatter_mul", "mul", "Multiply `updates` into")
+scatter_max = _scatter_function("scatter_max", "max", "Keep the larger of `updates` and")
+scatter_min = _scatter_function("scatter_min", "min", "Keep the smaller of `updates` and")

@@ -1,0 +1,88 @@
+"""Convolution, resampling, conjugate gradients and differential equations."""
+
+import numpy as np
+import pytest
+import scipy.ndimage
+import scipy.signal
+
+import ftrans
+from ftrans import numpy as jnp
+from ftrans.experimental.ode import odeint
+from ftrans.scipy import ndimage, signal
+from ftrans.scipy.sparse.linalg import cg
+
+
+@pytest.mark.parametrize("name", signal.__all__)
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("shapes", [[(5, 6), (2, 3)], [(2, 3), (6, 4)]])
+def test_convolutions_match_scipy(name, mode, shapes):
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=shape) for shape in shapes)
+    # Unlike its `correlate`, SciPy's `correlate2d` conjugates the wrong operand if it swaps them.
+    oracle = getattr(scipy.signal, name.removesuffix("2d") if mode == "valid" else name)
+    for operands in [(x, y), (x, y * (1 + 2j))]:
+        expected = oracle(*operands, mode)
+        np.testing.assert_allclose(getattr(signal, name)(*operands, mode), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("mode", ["constant", "nearest", "wrap", "mirror", "reflect"])
+def test_map_coordinates_matches_scipy(order, mode):
+    rng = np.random.default_rng(0)
+    x, places = rng.normal(size=(4, 5)), rng.uniform(-7, 12, (2, 200))
+    on_grid = f"grid-{mode}" if mode in ("constant", "wrap") else mode
+    expected = scipy.ndimage.map_coordinates(x, places, order=order, mode=on_grid, cval=7)
+    found = ftrans.jit(lambda x, at: ndimage.map_coordinates(x, at, order, mode, 7))(x, places)
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_linear_resizing_keeps_a_ramp_and_nearest_repeats():
+    found = ftrans.image.resize(np.arange(4.0), (8,), "linear")
+    np.testing.assert_allclose(found, np.clip(np.arange(8) / 2 - 0.25, 0, 3))
+    assert ftrans.image.resize(np.arange(2), (4,), "nearest").tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("method", ["nearest", "linear", "cubic", "lanczos3"])
+@pytest.mark.parametrize("antialias", [True, False])
+def test_resize_matches_jax(method, antialias):
+    jax = pytest.importorskip("jax")
+    x = np.random.default_rng(0).normal(size=(2, 11, 4, 3)).astype(np.float32)
+    found, expected = (m.image.resize(x, (2, 4, 9, 6), method, antialias) for m in (ftrans, jax))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_cg_solves_and_has_the_derivative_of_the_solution():
+    rng = np.random.default_rng(0)
+    root, b = rng.normal(size=(6, 6)), rng.normal(size=6)
+
+    def total(solve):
+        return lambda root, b: solve(root @ root.T + np.eye(6), b).sum()
+
+    iterative = total(lambda a, b: cg(a, b, tol=1e-12, M=lambda x: x / jnp.diag(a))[0])
+    found = ftrans.jit(ftrans.value_and_grad(iterative, (0, 1)))(root, b)
+    expected = ftrans.value_and_grad(total(jnp.linalg.solve), (0, 1))(root, b)
+    for ours, theirs in zip(*map(ftrans.tree.leaves, (found, expected)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-6), (np.float32, 1e-4)])
+def test_odeint_follows_an_oscillator_and_its_derivatives(dtype, tolerance):
+    def positions(rate, times):
+        def velocity(y, t, rate):
+            return {"x": y["v"], "v": -(rate**2) * y["x"]}
+
+        start = {"x": jnp.ones((), dtype), "v": jnp.zeros((), dtype)}
+        return odeint(velocity, start, times, rate)["x"]
+
+    rate, times = np.array(1.5, dtype), np.array([0, 0.3, 0.3, 2, 7], dtype)
+    np.testing.assert_allclose(positions(rate, times), np.cos(rate * times), atol=tolerance)
+    by_rate, by_time = ftrans.grad(lambda *x: positions(*x)[-1], (0, 1))(rate, times)
+    slope = -np.sin(rate * 7)
+    np.testing.assert_allclose(by_rate, 7 * slope, rtol=10 * tolerance)
+    np.testing.assert_allclose(by_time[-1], rate * slope, rtol=10 * tolerance)
+
+
+def test_odeint_gives_nan_once_the_solution_blows_up():
+    found = odeint(lambda y, t: y * y, np.ones(()), np.array([0, 0.5, 2, 3]))
+    np.testing.assert_allclose(found, [1, 2, np.nan, np.nan], rtol=1e-6)

@@ -1,0 +1,215 @@
+"""What a program written for JAX relies on, beyond the values of single functions."""
+
+import collections
+
+import numpy as np
+import pytest
+
+import ftrans
+from ftrans import lax, optim
+from ftrans import numpy as jnp
+from ftrans.ad_checkpoint import checkpoint_name
+from ftrans.custom_derivatives import SymbolicZero
+from ftrans.experimental import io_callback
+from ftrans.flatten_util import ravel_pytree
+
+V = jnp.array([1.0, -2.0, 3.0])
+both_ways = pytest.mark.parametrize("way", [lambda f: f, ftrans.jit], ids=["eager", "compiled"])
+
+
+def total(tree):
+    return (tree["z"] * tree["a"]).sum()
+
+
+RETURNING_DICTS = {
+    "jit": ftrans.jit(lambda tree: tree),
+    "vmap": ftrans.vmap(lambda tree: tree),
+    "grad": ftrans.grad(total),
+    "aux": lambda tree: ftrans.grad(lambda t: (total(t), t), has_aux=True)(tree)[1],
+    "jvp": lambda tree: ftrans.jvp(lambda t: t, (tree,), (tree,))[0],
+    "jacfwd": ftrans.jacfwd(total),
+    "checkpoint": ftrans.checkpoint(lambda tree: tree),
+    "eval_shape": lambda tree: ftrans.eval_shape(lambda t: t, tree),
+    "carry": lambda tree: lax.scan(lambda carry, _: (carry, None), tree, length=2)[0],
+    "stacked": lambda tree: lax.map(lambda row: row, tree),
+    "fori_loop": lambda tree: lax.fori_loop(0, 2, lambda _, t: t, tree),
+    "while_loop": lambda tree: lax.while_loop(lambda _: False, lambda t: t, tree),
+    "cond": lambda tree: lax.cond(True, lambda t: t, lambda t: t, tree),
+    "tree.map": lambda tree: ftrans.tree.map(jnp.sin, tree),
+    "unravel": lambda tree: ravel_pytree(tree)[1](jnp.zeros(6)),
+}
+
+
+@pytest.mark.parametrize("name", RETURNING_DICTS)
+def test_returned_dicts_are_sorted_on_every_call(name):
+    for keys in ["za", "za", "za", "az", "za"]:
+        assert list(RETURNING_DICTS[name](dict.fromkeys(keys, V))) == ["a", "z"]
+
+
+def test_sorting_reaches_nested_dicts_and_spares_ordered_ones():
+    tree = [
+        {"z": {"y": 1, "x": 2}, "a": 3},
+        collections.defaultdict(list, z=4, a=5),
+        collections.OrderedDict(z=6, a=7),
+    ]
+    found = ftrans.tree.map(lambda x: x, tree)
+    assert found == tree
+    assert ["".join(node) for node in (*found, found[0]["z"])] == ["az", "az", "za", "xy"]
+    assert found[1].default_factory is list
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "uint64", "int8", "uint8", "float32"])
+def test_a_python_integer_argument_behaves_as_in_the_plain_function(dtype):
+    def plain(x, number):
+        return x + number, x < number, x.at[0].set(number)
+
+    x, compiled = jnp.arange(3, dtype=dtype), ftrans.jit(plain)
+    for number in [0, 300, -1, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32, 2**62]:
+        limit = {"int32": 2**31, "uint32": 2**32, "uint64": 2**64}.get(dtype)
+        if limit and not -(2**31) <= number < limit:
+            for function in (plain, compiled):
+                with pytest.raises(OverflowError, match=f"{number} does not fit in {dtype}"):
+                    function(x, number)
+        else:
+            for found, expected in zip(compiled(x, number), plain(x, number), strict=True):
+                np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_loop_counter_meets_an_array_without_a_check():
+    program = ftrans.make_ir(lambda x: lax.fori_loop(0, 3, lambda i, x: x + i, x))(jnp.arange(3))
+    assert not program.has_effects
+
+
+@both_ways
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_scatters_of_halves_round_once(way, dtype):
+    places = jnp.zeros(4096, int)
+    assert way(lambda x: x.at[places].add(1))(jnp.zeros(2, dtype)).tolist() == [4096, 0]
+    factors = jnp.array([2.0**10, 2.0**10, 2.0**-10], dtype)
+    assert way(lambda x: x.at[places[:3]].multiply(factors))(jnp.ones(1, dtype)).item() == 2**10
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: V[7],
+        lambda: V[jnp.array([0, 7])].sum(),
+        lambda: jnp.take(V, 7),
+        lambda: V.at[7].set(0.0).sum(),
+        lambda: ftrans.jit(lambda x: x[7])(V),
+        lambda: ftrans.grad(lambda x: x[7])(V).sum(),
+    ],
+)
+def test_a_known_bad_index_raises_only_in_a_branch_that_is_taken(way, read):
+    branch = way(lambda taken: lax.cond(taken, read, lambda: V[0]))
+    assert branch(False) == 1
+    with pytest.raises(IndexError, match="7 is out of bounds"):
+        branch(True)
+
+
+@both_ways
+def test_complex_extrema_match_numpy(way):
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(0, 3, (2, 4, 5)) + 1j * rng.integers(0, 3, (2, 4, 5))).astype("complex64")
+
+    def extrema(module, x, y):
+        pairs = [f(x, y) for f in (module.maximum, module.minimum, module.fmax, module.fmin)]
+        reducers = (module.max, module.min, module.argmax, module.argmin)
+        masked = module.max(x, 1, initial=1 + 1j, where=y.real > 0, keepdims=True)
+        return [*pairs, masked, *(f(x, axis) for f in reducers for axis in (0, 1, None))]
+
+    found = way(lambda x, y: extrema(jnp, x, y))(x, y)
+    for ours, expected in zip(found, extrema(np, x, y), strict=True):
+        np.testing.assert_array_equal(ours, expected)
+    x[1, 2] = complex(0, np.nan)
+    assert np.isnan(way(jnp.max)(x))
+    assert np.isnan(way(jnp.minimum)(y, x)[1, 2])
+
+
+@both_ways
+@pytest.mark.parametrize("label", [-1, -4, 3])
+def test_integer_labels_out_of_range_raise_unless_masked(way, label):
+    loss = way(optim.softmax_cross_entropy_with_integer_labels)
+    logits, labels = jnp.zeros((2, 3)), jnp.array([0, label])
+    with pytest.raises(IndexError, match=f"label {label} is out of bounds"):
+        loss(logits, labels)
+    masked = loss(logits, labels, where=jnp.array([True, False]))
+    np.testing.assert_allclose(masked, [np.log(3), 0], rtol=1e-6)
+
+
+@both_ways
+def test_a_jvp_rule_may_ask_for_symbolic_zeros(way):
+    product, seen = ftrans.custom_jvp(jnp.multiply), []
+
+    def rule(primals, tangents):
+        seen.append([type(t) is SymbolicZero for t in tangents])
+        return product(*primals), tangents[1] if seen[-1][0] else 10 * tangents[0]
+
+    product.defjvp(rule, symbolic_zeros=True)
+    assert way(ftrans.grad(lambda x: product(x, 3.0)))(2.0) == 10
+    assert seen == [[False, True]]
+
+
+def test_a_vjp_rule_may_ask_what_is_perturbed():
+    product = ftrans.custom_vjp(lambda x, y: x * y)
+    product.defvjp(
+        lambda x, y: (x.value * y.value, (10 * x.perturbed + y.perturbed, ftrans.typeof(y.value))),
+        lambda saved, cotangent: (saved[0] * cotangent, SymbolicZero(saved[1])),
+        symbolic_zeros=True,
+    )
+    assert ftrans.grad(product)(2.0, 3.0) == 10
+    assert ftrans.grad(product, (0, 1))(2.0, 3.0) == (11, 0)
+
+
+@both_ways
+def test_custom_gradient_may_close_over_its_intermediates(way):
+    @ftrans.custom_gradient
+    def function(x, y):
+        double = 2 * x
+        return x * y, lambda cotangent: (cotangent * double, -cotangent)
+
+    found = way(ftrans.vmap(ftrans.grad(function, (0, 1))))(V, V)
+    np.testing.assert_array_equal(found, [2 * V, [-1, -1, -1]])
+
+
+@pytest.mark.parametrize("name", ["everything_saveable", "dots_saveable", "nothing_saveable"])
+def test_a_checkpoint_policy_changes_what_is_saved_and_no_result(name):
+    @ftrans.checkpoint(policy=getattr(ftrans.checkpoint_policies, name))
+    def function(x):
+        return jnp.sin(checkpoint_name(jnp.sin(x), "inner"))
+
+    pullback = ftrans.vjp(function, V)[1]
+    assert len(ftrans.tree.leaves(pullback)) == (2 if name == "everything_saveable" else 1)
+    np.testing.assert_allclose(pullback(jnp.ones(3))[0], np.cos(np.sin(V)) * np.cos(V), rtol=1e-6)
+
+
+def test_io_callback_runs_although_its_result_is_unused():
+    calls = []
+
+    def record(x):
+        calls.append(float(x))
+        return x + 1
+
+    def twice(x):
+        first = io_callback(record, x, x)
+        io_callback(record, x, first)
+        return first
+
+    assert ftrans.jit(twice)(V[0]) == 2
+    assert calls == [1, 2]
+    with pytest.raises(ValueError, match="no derivative"):
+        ftrans.grad(twice)(V[0])
+
+
+@both_ways
+def test_small_functions_that_jax_has(way):
+    np.testing.assert_allclose(way(jnp.i0)(V), np.i0(np.asarray(V)), rtol=1e-6)
+    x = np.array([1e-12, 0.5, 40.0])
+    np.testing.assert_allclose(
+        way(ftrans.nn.log1mexp)(x), [np.log(1e-12), -0.93275213, -np.exp(-40)]
+    )
+    np.testing.assert_allclose(way(ftrans.nn.logmeanexp)(x * 100), 4000 - np.log(3))
+    gradient = way(ftrans.grad(lambda x: total(lax.optimization_barrier({"z": x, "a": x}))))(V)
+    np.testing.assert_array_equal(gradient, 2 * V)
+    assert optim.tree_utils.tree_vdot([V], [V]) == 14
