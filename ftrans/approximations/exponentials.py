@@ -12,6 +12,7 @@ from ftrans.approximations.values import (
     polynomial,
     times_sign,
     unless,
+    where,
 )
 
 LN2 = (math.log(2), 2.3190468138462996e-17)
@@ -37,8 +38,10 @@ def _exp_factors(x: Value) -> tuple[Value, Value]:
 
 
 def exp(x: Value) -> Value:
-    p, scale = _exp_factors(clamp(x, *x.by_width((-105, 90), (-746, 711))))
-    return p * scale * scale
+    lowest, highest = x.by_width((-105, 90), (-746, 711))
+    p, scale = _exp_factors(clamp(x, lowest, highest))
+    # Masked logits end here, and some processors take a hundred cycles over each underflow.
+    return p * scale * where(x < lowest, 0, scale)
 
 
 def exp2(x: Value) -> Value:

@@ -14,6 +14,7 @@ from ftrans.backends.cpu.llvm import POINTER, Module, Value, constant
 from ftrans.backends.cpu.nests import Blocked, Short, Vector
 from ftrans.backends.cpu.product_plan import plan_product
 from ftrans.backends.cpu.tiles import TILE_ROWS, square_side, tile_function, transposing_function
+from ftrans.compiler import expressions
 from ftrans.compiler.expressions import (
     Accumulated,
     Apply,
@@ -105,6 +106,8 @@ class ProductWriter(KernelWriter):
         )
         self.point[self.batch] = self.axis("own_batch", self.batch.extent, batch).index
         self._write_table()
+        if plan.packs_right:
+            self._prepare_panels()
         with self.loop(self.parts) as part:
             self._enter_part(part.counter)
             self._pack_right()
@@ -148,6 +151,19 @@ class ProductWriter(KernelWriter):
         )
         self._store([entry], Vector(entry, 1), *statements)
 
+    def _prepare_panels(self) -> None:
+        width, columns = self.panel_width, self.plan.columns
+        # A spare row after each panel keeps the panels out of each other's cache sets.
+        size = width * (self.depth + 1)
+        self.panels = self.in_scratch(Buffer(self.dtype, -(-columns.size // width) * size))
+        if columns.last % self.lanes:
+            # Tiles compute on the lanes beyond the last column. Stale bits there could be
+            # subnormal numbers, over which some processors are very slow.
+            element = Axis("element", size)
+            offset = element.index + columns.last // width * size
+            zero = Statement(self.panels, offset, expressions.constant(0, self.dtype))
+            self._store([element], Vector(element, width), zero)
+
     def _enter_part(self, number: Value) -> None:
         plan = self.plan
         outer, segment_block, step_block = self._digits(
@@ -175,10 +191,7 @@ class ProductWriter(KernelWriter):
         if not self.plan.packs_right:
             return
         source = self.right
-        # A spare row after each panel keeps the panels out of each other's cache sets.
-        panels = self.in_scratch(
-            Buffer(self.dtype, -(-column.extent // width) * width * (self.depth + 1))
-        )
+        panels = self.panels
         offset = (
             column.index // width * (self.depth + 1) + self.term
         ) * width + column.index % width
