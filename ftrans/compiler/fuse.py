@@ -101,7 +101,8 @@ class Fuser:
         if work.base is not None:
             earlier = list(self.readers[work.base])
             apart += self._writers_of([work.base]) + ([] if tiny else earlier)
-            inputs += apart + earlier
+            # A check that fails should find a donated argument still whole.
+            inputs += apart + earlier + ([] if self.in_loop else self.effects[-1:])
             self.updated.add(work.statement.buffer)
         refusals = []
         for unit in [] if work.product else self._candidates(work, inputs, tiny):
