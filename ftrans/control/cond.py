@@ -14,7 +14,7 @@ from ftrans.interpreters.split import Splitter, split_program
 from ftrans.interpreters.transpose import transpose_program
 from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.base import is_linear
-from ftrans.primitives.collectives import communicating_axes, in_any_partner
+from ftrans.primitives.collectives import communicating_axes, in_any_partner, require_same_path
 from ftrans.primitives.elementwise import eq, select
 from ftrans.primitives.shapes import reshape, zeros
 from ftrans.promotion import int32
@@ -97,6 +97,7 @@ class Cond(HoldsPrograms):
         if is_linear(index):
             return super().transpose(cotangents)
         linear, (flags, given) = list(map(is_linear, operands)), present(cotangents)
+        require_same_path(index, *branches)
         programs = [transpose_program(branch, linear, flags) for branch in branches]
         return [
             None,

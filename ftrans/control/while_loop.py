@@ -15,7 +15,12 @@ from ftrans.interpreters.transpose import transpose_call
 from ftrans.ir import Program
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import is_linear
-from ftrans.primitives.collectives import communicating_axes, in_any_partner, pmax
+from ftrans.primitives.collectives import (
+    communicating_axes,
+    in_any_partner,
+    pmax,
+    require_same_path,
+)
 from ftrans.primitives.indexing import read_row, write_row
 from ftrans.primitives.reductions import reduce_max
 from ftrans.primitives.shapes import add_mapped_axis, dense_tangents, zeros
@@ -83,7 +88,7 @@ class While(Loop):
             return totals + dense_tangents(variables[summed:], rest)
 
         last = dense_tangents(variables, [None] * summed + chosen(parts.unknown, cotangents))
-        return spread(linear, _reverse_sweep(advance, step_back, start, last))
+        return spread(linear, _reverse_sweep(body, advance, step_back, start, last))
 
     def batch_named(
         self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], **params: Any
@@ -136,6 +141,7 @@ def _step_if_running(body: Program, constants: int, *operands: Array) -> list[Ar
 
 
 def _reverse_sweep(
+    body: Program,
     advance: Callable[[Sequence[Array]], list[Array]],
     step_back: Callable[[Sequence[Array], Sequence[Array]], list[Array]],
     start: Sequence[Array],
@@ -181,4 +187,5 @@ def _reverse_sweep(
     zero = literal(0, uint32, Weak.NO)
     slots = [write_row(zeros(x.type.with_shape((_SLOTS, *x.shape))), slot(zero), x) for x in start]
     _, count, *slots = while_flat(to_the_end, [start[0], zero, *slots])
+    require_same_path(count, body)
     return while_flat(backwards, [ew.gt(count, 0), count, *slots, *cotangents])[2 + size :]

@@ -12,6 +12,7 @@ from ftrans.array import Array, ArrayType, literal
 from ftrans.ir import Program, per_program, programs_in
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import LinearPrimitive
+from ftrans.primitives.effects import fail
 from ftrans.primitives.processes import exchange, inverse
 from ftrans.primitives.reductions import reduce_max, reduce_min
 from ftrans.primitives.shapes import (
@@ -24,6 +25,7 @@ from ftrans.primitives.shapes import (
     slice_axis,
     zeros,
 )
+from ftrans.source import Source
 from ftrans.trace import Params, Primitive
 from ftrans.world import Pairs, job
 
@@ -217,3 +219,20 @@ def in_any_partner(flag: Array, program: Program) -> Array:
     for name in communicating_axes(program):
         flag = pmax(flag, name)
     return flag
+
+
+def _parted_ways(source: Source | None) -> ValueError:
+    return ValueError(
+        f"The branch or loop at {source} holds a collective, and the members of its axis disagree "
+        "on its condition, so `grad` inside the map cannot differentiate it. Make the condition "
+        "the same for all, with `lax.pmax` for instance, or move the collective out."
+    )
+
+
+def require_same_path(choice: Array, *programs: Program) -> None:
+    """Raise unless all who communicate in `programs` chose the same branch or number of steps.
+
+    A backward pass needs that: a member keeps nothing of the work that it discarded.
+    """
+    for name in dict.fromkeys(name for each in programs for name in communicating_axes(each)):
+        fail.bind(pmax(ew.ne(choice, pmax(choice, name)), name), error=_parted_ways)

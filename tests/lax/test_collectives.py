@@ -161,6 +161,18 @@ def test_a_member_that_skips_a_branch_or_a_step_is_still_read_by_the_others():
     check_grads(vmap(f, axis_name="i"), (x,), order=1)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: lax.cond(lax.axis_index("i") == 1, _mix, jnp.cos, x),
+        lambda x: lax.fori_loop(0, lax.axis_index("i"), lambda _, x: _mix(x), x),
+    ],
+)
+def test_grad_inside_refuses_members_that_part_ways(f):
+    with pytest.raises(ValueError, match="disagree on its condition"):
+        vmap(ftrans.grad(f), axis_name="i")(X[:, 0, 0])
+
+
 def test_a_loop_without_mapped_operands_still_sees_the_axis():
     def f():
         return lax.fori_loop(0, 3, lambda _, total: total + lax.axis_index("i"), 0)

@@ -129,6 +129,13 @@ def check_loops():
     close(ftrans.grad(lambda x: ftrans.pmap(looping, "i")(x).sum())(own(x)), own(expected))
 
 
+def check_grad_inside_through_a_loop():
+    def f(x):
+        return lax.fori_loop(0, 2 + 0 * lax.axis_index("i"), lambda _, x: mix(x), x).sum()
+
+    is_vmap(ftrans.grad(f), sample(1)[:, 0] / 3)
+
+
 def check_pmap_inside_other_transformations():
     x, mapped = sample(1), ftrans.vmap(mix, axis_name="i")
     close(ftrans.jit(ftrans.vmap(ftrans.pmap(mix, "i"), 2, 2))(own(x)), own(mapped(x)))
