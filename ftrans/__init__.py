@@ -1,8 +1,7 @@
 """Composable function transformations, compiled to native code."""
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 # Importing `numpy` installs the operators of arrays, and importing `backends` registers devices.
 from ftrans import backends as backends
@@ -21,7 +20,6 @@ from ftrans.device import Device
 from ftrans.distributed.launch import device_count, local_device_count, process_count, process_index
 from ftrans.distributed.mapping import pmap
 from ftrans.promotion import float0
-from ftrans.serialization import load, save
 from ftrans.transforms.checkpoint import checkpoint
 from ftrans.transforms.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
 from ftrans.transforms.derivatives import jvp, linear_transpose, linearize, vjp
@@ -57,6 +55,7 @@ if TYPE_CHECKING:  # `__getattr__` imports these on first use
         testing,
         typing,
     )
+    from ftrans.serialization import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -140,7 +139,9 @@ make_jaxpr = make_ir
 remat = checkpoint
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name in ("load", "save"):
+        return getattr(importlib.import_module(f"{__name__}.serialization"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

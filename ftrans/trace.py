@@ -152,6 +152,7 @@ class Tracer(Array):
         )
 
     def block_until_ready(self) -> Tracer:
+        """Return the tracer: it has no elements to wait for."""
         return self
 
     def __repr__(self) -> str:

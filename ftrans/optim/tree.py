@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans import promotion, random, tree_util
 from ftrans.array import Array, type_of
@@ -274,3 +275,6 @@ def set(tree: Any, filtering: Filter = None, /, **kwargs: Any) -> Any:
         is_leaf=lambda path, _: path in replacements,
         is_leaf_takes_path=True,
     )
+
+
+_boundary.show_only_public(globals())

@@ -128,10 +128,10 @@ class _CustomFunction:
             self.nondiff_argnums += tuple(map(names.index, nondiff_argnames))
         self.rules: tuple[Callable[..., Any], ...] = ()
 
-    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+    def _apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         raise NotImplementedError
 
-    def origin(self) -> str:
+    def _origin(self) -> str:
         code = getattr(self.rules[-1], "__code__", None)
         if code is None or code.co_filename.startswith(PACKAGE_FOLDER):
             return self.label
@@ -153,9 +153,9 @@ class _CustomFunction:
             results: Sequence[Array] = call.function(*call.leaves)
         else:
             closed_over = _captured_tracers([self.fun, self.rules, call.static])
-            rule = partial(self.apply_rule, call)
+            rule = partial(self._apply_rule, call)
             custom = CustomCall(
-                self.label, call.function, rule, closed_over, self.origin(), self.reverse_only
+                self.label, call.function, rule, closed_over, self._origin(), self.reverse_only
             )
             results = context.interpreter.call_custom(custom, call.leaves)
         assert call.outputs is not None
@@ -193,7 +193,7 @@ class custom_jvp(_CustomFunction):
 
         self.defjvp(rule)
 
-    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+    def _apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         maker = f"The JVP rule of {self.label}"
         if self.symbolic_zeros:
             pairs = zip(primals, tangents, strict=True)
@@ -237,7 +237,7 @@ class custom_vjp(_CustomFunction):
         """
         self.rules, self.symbolic_zeros = (fwd, bwd), symbolic_zeros
 
-    def apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
+    def _apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:
         maker = f"The forward rule of {self.label}"
         nonzero = [tangent is not None for tangent in tangents]
         given: Any = (

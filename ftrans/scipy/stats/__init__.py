@@ -53,5 +53,6 @@ __all__ = [
     "vonmises",
 ]
 
+_boundary.show_only_public(globals())
 for _name in __all__:
     _boundary.publish(vars(globals()[_name]))
