@@ -98,7 +98,7 @@ def estimated_efficiency(step_seconds, overhead, machines, latency, bandwidth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=10, help="timed steps in each job")
-    parser.add_argument("--rounds", type=int, default=3, help="jobs of each size, taken in turn")
+    parser.add_argument("--rounds", type=int, default=2, help="jobs of each size, taken in turn")
     parser.add_argument("--in-job", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.in_job:
