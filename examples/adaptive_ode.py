@@ -69,10 +69,10 @@ def observe(rates, starts, times, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fit a shorter stretch of time")
-    count, iterations = (6, 200) if parser.parse_args().quick else (12, 500)
+    parser.add_argument("--quick", action="store_true", help="take fewer steps")
+    iterations = 300 if parser.parse_args().quick else 500
     rng, truth = np.random.default_rng(0), np.array([1.5, 1.0, 0.8, 2.0])
-    starts, intervals = rng.uniform(0.5, 3, (4, 2)), np.full(count, 0.25)
+    starts, intervals = rng.uniform(0.5, 3, (4, 2)), np.full(12, 0.25)
     observed = observe(truth, starts, np.cumsum(intervals), rng)
     optimizer = optim.adam(optim.cosine_decay_schedule(0.1, iterations))
 
