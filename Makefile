@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 CASES ?= 5000
 SECONDS ?= 0
 
-.PHONY: demo test lint fuzz bench figures docs api installs
+.PHONY: test-gpu bench-gpu demo test lint fuzz bench figures docs api installs
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/digits.py
@@ -40,6 +40,22 @@ api: $(VENV)/has-testing
 
 installs: $(VENV)/has-release
 	$(BIN)/python tools/check_installs.py $(ARGS)
+
+# These two install nothing, so they work offline. `PART=name` selects a part.
+GPU_BENCH_small := tiny_mlp mlp leapfrog
+GPU_BENCH_loops := lstm ctc ode
+GPU_BENCH_large := cnn norm_gelu per_example
+GPU_BENCH_gpt := gpt
+
+test-gpu:
+	$(PYTHON) -c "import ftrans; print(ftrans.devices('gpu')[0].device_kind)"
+	$(PYTHON) -m pytest -q -m gpu tests/backends/cuda/test_$(or $(PART),*).py $(ARGS)
+
+bench-gpu:
+	$(if $(PART),$(if $(GPU_BENCH_$(PART)),,$(error PART is small, loops, large or gpt)))
+	$(PYTHON) -c "import ftrans; print(ftrans.devices('gpu')[0].device_kind)"
+	PYTHONPATH=$(CURDIR) $(PYTHON) benchmarks/run.py $(GPU_BENCH_$(PART)) --device gpu \
+		--libs ftrans jax torch-graph $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

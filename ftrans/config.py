@@ -23,6 +23,7 @@ _PRECISIONS = {
 
 def _field(name: str) -> str:
     field = name.removeprefix("jax_").removeprefix("ftrans_")
+    field = "default_device" if field in ("platform_name", "platforms") else field
     if field not in _settings.Settings._fields:
         known = ", ".join(_settings.Settings._fields)
         raise AttributeError(f"There is no setting named {name!r}. The settings are: {known}.")

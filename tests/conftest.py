@@ -17,6 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The GPU's own tests choose their device, and all others test the CPU, also beside a card.
+os.environ.setdefault("FTRANS_DEVICE", "cpu")
 # Set on import, since test modules may compile while they are being collected.
 os.environ["FTRANS_CACHE_DIR"] = tempfile.mkdtemp(prefix="ftrans-test-cache-")
 atexit.register(shutil.rmtree, os.environ["FTRANS_CACHE_DIR"], ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The back ends, which turn a Schedule into running code. Importing this registers their devices."""
+"""The back ends, which turn a Schedule into running code. Importing registers their devices."""
 
 from ftrans.backends import cpu, cuda
 

@@ -36,10 +36,12 @@ def _refuse(symbol: str, other: Any) -> Any:
     return NotImplemented
 
 
-def _operator(symbol: str, function: Binary) -> Binary:
+def _operator(symbol: str, function: Binary, reflected: bool = False) -> Binary:
     @user_facing_operator
     def method(self: Array, other: Any) -> Any:
-        return function(self, other) if isinstance(other, _OPERANDS) else _refuse(symbol, other)
+        if not isinstance(other, _OPERANDS):
+            return _refuse(symbol, other)
+        return function(other, self) if reflected else function(self, other)
 
     return method
 
@@ -66,14 +68,6 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
                 return general(self, other)
             return Concrete(interpreter.quietly(ufunc, *buffers), own)
         return interpreter.apply(primitive, (self, other), {})
-
-    return method
-
-
-def _reflected(symbol: str, function: Binary) -> Binary:
-    @user_facing_operator
-    def method(self: Array, other: Any) -> Any:
-        return function(other, self) if isinstance(other, _OPERANDS) else _refuse(symbol, other)
 
     return method
 
@@ -183,7 +177,7 @@ _COMPARISONS: dict[str, tuple[str, Binary]] = {
 }
 _ATTRIBUTES: dict[str, Any] = {
     **{f"__{name}__": _operator(*entry) for name, entry in (_ARITHMETIC | _COMPARISONS).items()},
-    **{f"__r{name}__": _reflected(*entry) for name, entry in _ARITHMETIC.items()},
+    **{f"__r{name}__": _operator(*entry, True) for name, entry in _ARITHMETIC.items()},
     "__hash__": None,
     "__neg__": arithmetic.negative,
     "__pos__": arithmetic.positive,

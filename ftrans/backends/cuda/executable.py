@@ -1,4 +1,4 @@
-"""A compiled program on a GPU: finding memory for a call's arguments and results, and running it."""
+"""A compiled program on a GPU: finding memory for the arguments and results, and running it."""
 
 import sys
 from collections.abc import Sequence

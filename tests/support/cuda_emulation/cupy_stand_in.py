@@ -76,7 +76,7 @@ class DeviceArray(np.ndarray):
         return _CUDA, 0
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        return _with_device_type(np.asarray(self).__dlpack__(copy=copy), _CUDA)
+        return _with_device_type(np.asarray(self).__dlpack__(max_version=(1, 0), copy=copy), _CUDA)
 
 
 class StandIn:

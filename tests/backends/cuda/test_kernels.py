@@ -1,0 +1,98 @@
+"""Generated kernels give what NumPy gives, with the same bits on every run."""
+
+import numpy as np
+import pytest
+from hypothesis import given, reject, settings
+
+import ftrans
+import ftrans.numpy as jnp
+from tests.support import laws
+from tests.support.kernel_cases import CASES, DTYPES, every_operation
+from tests.support.programs import options_for_compiling, programs
+from tests.support.table import assert_agree
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_eager_and_repeats_its_bits(gpu, name):
+    case = CASES[name]
+    with ftrans.disable_jit():
+        expected = ftrans.tree.leaves(case.function(*ftrans.device_put(case.operands())))
+    with ftrans.default_device(gpu):
+        compiled, operands = ftrans.jit(case.function), ftrans.device_put(case.operands())
+        got = ftrans.tree.leaves(compiled(*operands))
+        for _ in range(2):
+            laws.assert_same_bits(ftrans.tree.leaves(compiled(*operands)), got)
+        if case.expected_in_source:
+            assert case.expected_in_source in ftrans.debug.explain(compiled, *operands).source
+    for x, y in zip(got, expected, strict=True):
+        assert (x.device, x.dtype, x.shape) == (gpu, y.dtype, y.shape)
+        np.testing.assert_allclose(x, y, 0, 3e-5 * np.abs(np.asarray(y, complex)).max())
+        assert y.dtype.kind in "fc" or np.array_equal(np.asarray(x), np.asarray(y))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_elementwise_operation_at_its_edges(gpu, dtype):
+    function, operands = every_operation(dtype)
+    expected = function(*map(jnp.asarray, operands))
+    got = ftrans.jit(function)(*ftrans.device_put(operands, gpu))
+    for name, y in expected.items():
+        assert_agree(got[name], y, name, slack=8, same_dtype=True)
+        if ftrans.dtypes.issubdtype(y.dtype, jnp.floating) and name not in ("max", "min"):
+            x, y = np.asarray(got[name], float), np.asarray(y, float)
+            zeros = (x == 0) & (y == 0)
+            assert np.array_equal(np.signbit(x[zeros]), np.signbit(y[zeros])), name
+
+
+def test_a_product_is_not_fused_into_a_difference(gpu):
+    x = ftrans.device_put(np.float32([0.1, 1 / 3, 7.7]), gpu)
+    assert ftrans.jit(lambda a, b: jnp.sqrt(a * a - b * b))(x, x).tolist() == [0, 0, 0]
+
+
+def test_a_long_sum_keeps_its_accuracy(gpu):
+    x = ftrans.device_put(np.full((300_000, 2), 0.1, np.float32), gpu)
+    np.testing.assert_allclose(x.sum(0), 30_000, rtol=2e-6)
+
+
+def test_sorting_is_stable_with_nan_last(gpu):
+    values = np.array([[np.nan, 0.0, -0.0, -np.inf, 2, 0.0, -np.nan, -1, np.inf]] * 2)
+    ties = np.arange(18).reshape(2, 9) % 2 == 0
+
+    def orders(x, ties):
+        return [jnp.argsort(x), jnp.argsort(x, descending=True), jnp.lexsort((x, ties))]
+
+    for dtype in ("bfloat16", "float64"):
+        operands = values.astype(dtype), ties
+        got = ftrans.jit(orders)(*ftrans.device_put(operands, gpu))
+        laws.assert_same_bits(got, orders(*operands))
+
+
+def _modest(rng):
+    options = options_for_compiling(rng)
+    return options._replace(limit=min(options.limit, 20_000))
+
+
+def _holds_on(gpu, program, transform):
+    f = transform(program.function())
+    compiled, donating = ftrans.jit(f), ftrans.jit(f, donate_argnums=(0, 1, 2, 3))
+    arrays = ftrans.device_put(program.arrays(), gpu)
+    first = compiled(*arrays)
+    try:
+        laws.assert_agrees(program, first, f)
+        laws.assert_agrees(program, donating(*ftrans.device_put(program.arrays(), gpu)), f)
+    except laws.IllConditioned:
+        reject()
+    laws.assert_same_bits([*compiled(*arrays), *arrays], [*first, *program.args])
+
+
+@pytest.mark.filterwarnings("ignore:.*donat")
+@settings(max_examples=20)
+@given(program=programs(_modest))
+def test_random_programs(gpu, program):
+    _holds_on(gpu, program, lambda f: f)
+
+
+@pytest.mark.filterwarnings("ignore:.*donat")
+@settings(max_examples=6)
+@given(program=programs(lambda rng: _modest(rng)._replace(special=False)))
+def test_gradients_of_random_programs(gpu, program):
+    _holds_on(gpu, program, laws._with_gradients)
