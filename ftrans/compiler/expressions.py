@@ -211,12 +211,13 @@ class Index(Node):
                     quotient, remainder = coarse._divide(divisor // common)
                     return whole + quotient, remainder * common + fine
         quotient, remainder = Quotient(rest, divisor).index, Remainder(rest, divisor).index
-        if len(rest.terms) == 1 and rest.terms[0][1] == 1:
-            term = rest.terms[0][0]
-            if isinstance(term, Quotient):
-                outer = term.dividend + rest.constant * term.divisor
+        for term, factor in rest.terms:
+            if factor == 1 and isinstance(term, Quotient):
+                # (y + x // a) // b is (a * y + x) // (a * b), and only that form is used.
+                outer = (rest - term.index) * term.divisor + term.dividend
                 quotient = outer // (term.divisor * divisor)
-            elif isinstance(term, Remainder) and not rest.constant and not term.divisor % divisor:
+                break
+            if rest is term.index and isinstance(term, Remainder) and not term.divisor % divisor:
                 quotient = term.dividend // divisor % (term.divisor // divisor)
                 remainder = term.dividend % divisor
         return whole + quotient, remainder

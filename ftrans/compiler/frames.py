@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 
 from ftrans.compiler.expressions import Axis, Index, Node, Position, Quotient, Remainder, as_index
 from ftrans.compiler.schedule import Nest
@@ -77,25 +77,39 @@ def without_divisions(nest: Nest) -> Nest:
     return nest
 
 
-def joined_extents(nest: Nest) -> list[tuple[int, bool]]:
-    """The fewest axes that keep every index linear, each as `(extent, is reduced)`."""
-    indices, result = indices_in(nest), list[tuple[int, bool]]()
-    for outer, inner in pairwise([None, *nest.axes]):
-        reduced = inner in nest.reduced
-        assert inner is not None
+def _runs(nest: Nest) -> list[list[Axis]]:
+    """Groups of neighbouring axes that could be one, with every index still linear."""
+    indices, runs = indices_in(nest), list[list[Axis]]()
+    for axis in nest.axes:
+        outer = runs[-1][-1] if runs else None
         if (
-            outer is not None
-            and (outer in nest.reduced) == reduced
+            outer
+            and (outer in nest.reduced) == (axis in nest.reduced)
             and all(
-                (stride := index.stride(inner)) is not None
-                and index.stride(outer) == stride * inner.extent
+                (stride := index.stride(axis)) is not None
+                and index.stride(outer) == stride * axis.extent
                 for index in indices
             )
         ):
-            result[-1] = (result[-1][0] * inner.extent, reduced)
+            runs[-1].append(axis)
         else:
-            result.append((inner.extent, reduced))
-    return result
+            runs.append([axis])
+    return runs
+
+
+def with_fewest_axes(nest: Nest) -> Nest:
+    runs = _runs(nest)
+    if len(runs) == len(nest.axes):
+        return nest
+    axes = axes_for([math.prod(extents_of(run)) for run in runs])
+    values = dict.fromkeys(nest.axes, as_index(0)) | {
+        run[-1]: axis.index for run, axis in zip(runs, axes, strict=True)
+    }
+    return nest.over(
+        axes,
+        frozenset(axis for run, axis in zip(runs, axes, strict=True) if run[0] in nest.reduced),
+        values,
+    )
 
 
 def in_memory_order(nest: Nest) -> Nest:
@@ -112,21 +126,20 @@ def in_memory_order(nest: Nest) -> Nest:
     # rows, or when it lets a large operand be read in order.
     kept = [axis for axis in nest.axes if axis not in nest.reduced]
     width = math.prod(extents_of(kept))
-    rows = joined_extents(nest)[0][0]
+    rows = math.prod(extents_of(_runs(nest)[0]))
     if not kept or (rows >= 8 and nest.size >= 32 * width and width <= (2**18 if whole else 4096)):
         return nest
     return reordered(nest, kept + [axis for axis in nest.axes if axis in nest.reduced])
 
 
-def natural_rows(nest: Nest, frame: Sequence[tuple[int, bool]]) -> int:
+def natural_rows(nest: Nest) -> int:
     """The most rows into which a nest can be cut while its inner loops stay simple."""
-    leading: list[int] = []
-    for extent, reduced in frame:
-        if reduced != frame[0][1]:
-            break
-        leading.append(extent)
+    alike = takewhile(
+        lambda axis: (axis in nest.reduced) == (nest.axes[0] in nest.reduced), nest.axes
+    )
+    leading = extents_of(list(alike))
     # The axis that lies contiguous in memory, which is the one to vectorise, stays inside.
-    in_order = len(leading) < len(frame) and any(
+    in_order = len(leading) < len(nest.axes) and any(
         x.offset.stride(nest.axes[-1]) in (1, -1) for x in nest.loads
     )
     while len(leading) > 1:

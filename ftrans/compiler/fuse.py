@@ -95,6 +95,7 @@ class Fuser:
             work.nest = frames.without_divisions(work.nest)
             if work.statement.write is Write.REDUCE:
                 work.nest = frames.in_memory_order(work.nest)
+            work.nest = frames.with_fewest_axes(work.nest)
         tiny, inputs = self._is_tiny(work), self._writers_of(work.reads)
         # A kernel cannot read what it updates in place, nor update what it needs whole.
         apart = self._writers_of([buffer for buffer in work.reads if buffer in self.updated])

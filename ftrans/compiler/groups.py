@@ -80,15 +80,11 @@ class Work:
     def natural_rows(self) -> int:
         if self.statement.write is Write.RUNNING and self.nest.axes[0] in self.nest.reduced:
             return 1
-        return self.rows or frames.natural_rows(self.nest, self.frame)
-
-    @cached_property
-    def frame(self) -> list[tuple[int, bool]]:
-        return frames.joined_extents(self.nest)
+        return self.rows or frames.natural_rows(self.nest)
 
     @cached_property
     def cuts(self) -> set[int]:
-        return frames.cuts_of([extent for extent, _ in self.frame])
+        return frames.cuts_of(frames.extents_of(self.nest.axes))
 
     def in_rows(self, rows: int, cuts: Collection[int] = ()) -> Nest:
         key = (rows, *sorted(cut for cut in self.cuts.union(cuts) if cut > rows))
@@ -275,7 +271,7 @@ class RowGroup(Group):
                 if not work.stays_in_row(load, row):
                     return "it reads other rows than its own"
                 for writer in self.writers[load.buffer]:
-                    if rows > 1 and writer.frame[0][1]:
+                    if rows > 1 and writer.nest.axes[0] in writer.nest.reduced:
                         return "it needs a sum over all rows"
                     if not all(writer.stays_in_row(x, row) for x in writer.nest.statements):
                         return "what it reads is written across rows"
