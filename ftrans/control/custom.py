@@ -185,6 +185,7 @@ class CustomLinear(Primitive):
     """
 
     multiple_results = True
+    is_library_call = True  # so that compiled code refuses it as eager code does
 
     def result_type(self, *operands: ArrayType, types: Sequence[ArrayType], **_: Any) -> Any:
         return list(types)
