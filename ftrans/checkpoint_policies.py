@@ -6,6 +6,7 @@ policies in between give the least memory, at the cost of running the whole func
 
 from collections.abc import Callable
 
+from ftrans import boundary as _boundary
 from ftrans.transforms.checkpoint import everything_saveable, nothing_saveable
 
 __all__ = [
@@ -31,3 +32,6 @@ def save_only_these_names(*names_which_can_be_saved: str) -> Callable[..., bool]
 def save_any_names_but_these(*names_not_to_save: str) -> Callable[..., bool]:
     """Permit saving the values that `checkpoint_name` gave other names. None is saved."""
     return nothing_saveable
+
+
+_boundary.show_only_public(globals())

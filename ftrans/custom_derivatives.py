@@ -1,5 +1,6 @@
 """Custom derivatives and the classes that their rules meet, where JAX programs import them from."""
 
+from ftrans import boundary as _boundary
 from ftrans.transforms.custom import (
     CustomVJPPrimal,
     SymbolicZero,
@@ -17,3 +18,6 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
 ]
+
+
+_boundary.show_only_public(globals())

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans.array import Array, HostArray
-from ftrans.boundary import user_facing
 from ftrans.lax.operands import as_inexact, as_shape
 
 __all__ = ["resize"]
@@ -42,7 +42,6 @@ def _weights(old: int, new: int, kernel: Kernel, antialias: bool) -> HostArray:
     return weights / weights.sum(axis=0)
 
 
-@user_facing
 def resize(
     image: Any,
     shape: Sequence[int],
@@ -76,3 +75,6 @@ def resize(
         else:
             x = jnp.take(x, (2 * np.arange(new) + 1) * old // (2 * new), axis)
     return x
+
+
+_boundary.publish(globals())

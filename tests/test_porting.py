@@ -75,6 +75,11 @@ def test_a_python_integer_argument_behaves_as_in_the_plain_function(dtype):
                 np.testing.assert_array_equal(found, expected, strict=True)
 
 
+@both_ways
+def test_a_seed_may_be_any_64_bit_integer(way):
+    assert way(ftrans.random.PRNGKey)(2**40 + 2**31 + 5).tolist() == [0, 2**31 + 5]
+
+
 def test_a_loop_counter_meets_an_array_without_a_check():
     program = ftrans.make_ir(lambda x: lax.fori_loop(0, 3, lambda i, x: x + i, x))(jnp.arange(3))
     assert not program.has_effects
@@ -182,6 +187,15 @@ def test_a_checkpoint_policy_changes_what_is_saved_and_no_result(name):
     pullback = ftrans.vjp(function, V)[1]
     assert len(ftrans.tree.leaves(pullback)) == (2 if name == "everything_saveable" else 1)
     np.testing.assert_allclose(pullback(jnp.ones(3))[0], np.cos(np.sin(V)) * np.cos(V), rtol=1e-6)
+
+
+def test_the_platform_may_be_set_by_its_jax_name():
+    before = ftrans.config.read("default_device")
+    try:
+        ftrans.config.update("jax_platform_name", "cpu")
+        assert ftrans.config.read("default_device") is ftrans.devices("cpu")[0]
+    finally:
+        ftrans.config.update("default_device", before)
 
 
 def test_io_callback_runs_although_its_result_is_unused():

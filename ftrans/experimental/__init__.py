@@ -1,7 +1,11 @@
 """What JAX programs import from `jax.experimental`. Here it is as stable as the rest."""
 
+from ftrans import boundary as _boundary
 from ftrans.config import enable_x64
 from ftrans.debug.callbacks import io_callback
 from ftrans.experimental import ode
 
 __all__ = ["enable_x64", "io_callback", "ode"]
+
+
+_boundary.show_only_public(globals())

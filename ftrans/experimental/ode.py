@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ftrans import boundary as _boundary
 from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.boundary import user_facing
 from ftrans.flatten_util import ravel_pytree
 from ftrans.lax.operands import as_inexact
 from ftrans.transforms.vmap import vmap
@@ -50,7 +50,6 @@ def _attempt(velocity: Velocity, y: Array, slope: Array, t: Array, dt: Array) ->
     return [new, slopes[-1], scale * _weighted(_ERROR, slopes)]
 
 
-@user_facing
 def odeint(
     func: Callable[..., Any],
     y0: Any,
@@ -114,3 +113,6 @@ def odeint(
     first = _State(jnp.zeros_like(step), start, velocity(start, times[0]), step, jnp.int32(0))
     states = lax.scan(cross, first, (times[:-1], spans))[1]
     return vmap(unravel)(jnp.concatenate([start[None], states]))
+
+
+_boundary.publish(globals())

@@ -214,7 +214,10 @@ def mean(
     """The arithmetic mean along `axis` of the elements that `where` picks."""
     reject("mean", out=out)
     a = as_array(a)
-    result = _mean(_inexact(a, dtype), normalize_axes(axis, a.ndim), keepdims, where)
+    x = _inexact(a, dtype)
+    result = _mean(x, normalize_axes(axis, a.type.ndim), keepdims, where)
+    if x is a and dtype is None:
+        return result
     return _as_requested(result, dtype, promotion.inexact_dtype(a.dtype))
 
 

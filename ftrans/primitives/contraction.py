@@ -71,7 +71,7 @@ class Contract(Primitive):
     def evaluate(self, x: HostArray, y: HostArray, *, labels: Labels, precision: Any) -> HostArray:
         dtype = x.dtype
         if dtype.itemsize > 2 and labels in _MATMULS:
-            return np.matmul(x, y)
+            return x @ y
         left, right, result = _matmul_plan(labels, x.shape, y.shape)
         x, y = x.transpose(left[0]).reshape(left[1]), y.transpose(right[0]).reshape(right[1])
         if dtype.itemsize == 2 and dtype.kind not in "iu":

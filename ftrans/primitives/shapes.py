@@ -17,7 +17,7 @@ from ftrans.primitives.base import (
     require_same_dtype,
 )
 from ftrans.promotion import DType
-from ftrans.trace import Primitive
+from ftrans.trace import Primitive, context
 
 Axes = tuple[int, ...]
 
@@ -258,7 +258,7 @@ class Reduction(Primitive):
     remembers_types = True
 
     def __call__(self, x: Array, axes: Sequence[int]) -> Array:
-        return self.bind(x, axes=tuple(sorted(axes))) if axes else x
+        return context.interpreter.apply(self, (x,), {"axes": tuple(sorted(axes))}) if axes else x
 
     def identity(self, dtype: DType) -> Any:
         return self.ufunc.identity

@@ -9,7 +9,7 @@ from typing import Any
 
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, is_array_like
-from ftrans.lax.operands import cast, settle
+from ftrans.lax.operands import cast
 from ftrans.primitives.elementwise import (
     bit_or,
     bit_xor,
@@ -89,8 +89,8 @@ def _seed_state(name: str, seed: Any) -> Array:
             "For many keys, use `split`, or `vmap` over the seeds."
         )
     # As in JAX, only a 64-bit seed reaches the high word, and a Python int has the default width.
-    seed = settle(seed)
-    return convert(seed if seed.dtype.itemsize == 8 else convert(seed, uint32), uint64)
+    dtype = promotion.default_width(seed.dtype) if seed.weak_type else seed.dtype
+    return convert(seed if dtype.itemsize == 8 else convert(seed, uint32), uint64)
 
 
 def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Array:

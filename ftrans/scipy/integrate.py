@@ -1,5 +1,9 @@
 """Integrals of sampled functions."""
 
+from ftrans import boundary as _boundary
 from ftrans.numpy import trapezoid
 
 __all__ = ["trapezoid"]
+
+
+_boundary.show_only_public(globals())

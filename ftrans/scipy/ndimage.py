@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.boundary import user_facing
 from ftrans.lax.operands import as_inexact
 
 __all__ = ["map_coordinates"]
@@ -36,7 +36,6 @@ def _neighbours(coordinate: Array, order: int) -> list[tuple[Array, Any]]:
     return [(index, 1 - beyond), (index + 1, beyond)]
 
 
-@user_facing
 def map_coordinates(
     input: Any, coordinates: Sequence[Any], order: int, mode: str = "constant", cval: Any = 0.0
 ) -> Array:
@@ -64,3 +63,6 @@ def map_coordinates(
     if x.type.kind in "iu" and order:
         total = total + jnp.copysign(0.5, total)
     return total.astype(x.dtype)
+
+
+_boundary.publish(globals())

@@ -7,35 +7,13 @@ import pytest
 
 import ftrans
 from ftrans import optim
+from tests.support.optimizers import NAMES
 
 pytestmark = pytest.mark.peers
 
 MASK = {"w": True, "b": False}
 OPTIMIZERS = {
-    **{
-        name: lambda o, name=name: getattr(o, name)(0.1)
-        for name in [
-            "sgd",
-            "sign_sgd",
-            "adam",
-            "nadam",
-            "adamw",
-            "nadamw",
-            "amsgrad",
-            "adamax",
-            "adamaxw",
-            "adabelief",
-            "radam",
-            "yogi",
-            "lion",
-            "lamb",
-            "lars",
-            "rmsprop",
-            "adagrad",
-            "adadelta",
-            "adafactor",
-        ]
-    },
+    **{name: lambda o, name=name: getattr(o, name)(0.1) for name in NAMES},
     "nesterov": lambda o: o.sgd(o.linear_schedule(0.5, 0.1, 4), 0.5, nesterov=True),
     "masked adamw": lambda o: o.adamw(0.1, eps_root=1e-3, weight_decay=0.3, mask=MASK),
     "decayed adabelief": lambda o: o.adabelief(0.1, weight_decay=0.3, nesterov=True),

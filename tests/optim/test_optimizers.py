@@ -7,28 +7,7 @@ import ftrans
 from ftrans import numpy as jnp
 from ftrans import optim
 from ftrans.testing import check_grads
-
-NAMES = [
-    "sgd",
-    "sign_sgd",
-    "adam",
-    "nadam",
-    "adamw",
-    "nadamw",
-    "amsgrad",
-    "adamax",
-    "adamaxw",
-    "adabelief",
-    "radam",
-    "yogi",
-    "lion",
-    "lamb",
-    "lars",
-    "rmsprop",
-    "adagrad",
-    "adadelta",
-    "adafactor",
-]
+from tests.support.optimizers import NAMES
 
 
 def updates_for(optimizer, gradients, param=2.0):

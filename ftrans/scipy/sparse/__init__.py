@@ -1,5 +1,9 @@
 """Solvers that see a matrix only through its products. There are no sparse arrays."""
 
+from ftrans import boundary as _boundary
 from ftrans.scipy.sparse import linalg
 
 __all__ = ["linalg"]
+
+
+_boundary.show_only_public(globals())

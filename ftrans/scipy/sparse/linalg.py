@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from ftrans import boundary as _boundary
 from ftrans import lax, tree
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.boundary import user_facing
 
 __all__ = ["cg"]
 
@@ -25,7 +25,6 @@ def _moved(x: Any, length: Any, direction: Any) -> Any:
     return tree.map(lambda a, b: a + length * b, x, direction)
 
 
-@user_facing
 def cg(
     A: Any, b: Any, x0: Any = None, *, tol: float = 1e-5, atol: float = 0.0,
     maxiter: int | None = None, M: Any = None,
@@ -62,3 +61,6 @@ def cg(
 
     is_real = not any(map(jnp.iscomplexobj, tree.leaves(b)))
     return lax.custom_linear_solve(_as_function(A), b, solve, solve, symmetric=is_real), None
+
+
+_boundary.publish(globals())
