@@ -1,4 +1,4 @@
-"""The report turns measurements into the right ratios and verdicts. The figures here are made up."""
+"""The report turns measurements into ratios and verdicts. The figures here are made up."""
 
 import importlib
 import re

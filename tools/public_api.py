@@ -14,6 +14,8 @@ from typing import Any
 import ftrans
 
 SNAPSHOT = Path(__file__).parent.parent / "tests" / "public_api.txt"
+# `ndarray` is `Array` again, and the methods of a `Device` are for back ends.
+_WITHOUT_METHODS = ("ndarray", "Device")
 
 
 def namespaces(module: ModuleType = ftrans, path: str = "ftrans") -> Iterator[tuple[str, Any]]:
@@ -50,7 +52,7 @@ def members(module: ModuleType) -> Iterator[tuple[str, Any]]:
     for name, value in zip(names, values, strict=True):
         if not inspect.ismodule(value):
             yield name, value
-        if inspect.isclass(value) and is_ours(value) and name != "ndarray":  # that is `Array`
+        if inspect.isclass(value) and is_ours(value) and name not in _WITHOUT_METHODS:
             for attribute, member in methods(value, [ftrans.Array, *values]):
                 yield f"{name}.{attribute}", member
 
