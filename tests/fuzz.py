@@ -8,8 +8,10 @@ import argparse
 import collections
 import faulthandler
 import itertools
+import os
 import random
 import sys
+import tempfile
 import time
 import traceback
 from functools import partial
@@ -107,4 +109,7 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Nothing here is worth keeping, and a cached program would skip the compiler.
+    with tempfile.TemporaryDirectory(prefix="ftrans-fuzz-") as cache:
+        os.environ["FTRANS_CACHE_DIR"] = cache
+        sys.exit(main())

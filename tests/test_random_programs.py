@@ -4,7 +4,13 @@ from hypothesis import assume, given, reject, settings
 
 from ftrans.testing.strategies import transformation_stacks
 from tests.support import laws
-from tests.support.programs import options_for_laws, programs
+from tests.support.programs import options_for_compiling, options_for_laws, programs
+
+
+def quick_options(rng):
+    """The very largest arrays are left to `make fuzz`."""
+    options = options_for_compiling(rng)
+    return options._replace(limit=min(options.limit, 60_000))
 
 
 def holds(law, *args):
@@ -15,18 +21,18 @@ def holds(law, *args):
 
 
 @settings(max_examples=80)
-@given(programs())
+@given(programs(quick_options))
 def test_jit_is_eager_on_every_call(program):
     holds(laws.jit_is_eager, program)
 
 
 @settings(max_examples=30)
-@given(programs())
+@given(programs(quick_options))
 def test_jit_of_a_gradient_is_eager(program):
     holds(laws.jit_of_grad_is_eager, program)
 
 
-@given(programs())
+@given(programs(quick_options))
 def test_traced_programs_pass_the_checker(program):
     holds(laws.programs_are_well_formed, program)
 

@@ -463,6 +463,8 @@ def wrapped(w):
     samples, options = [w.values[name] for name in operands], ""
     if wrapper == "ftrans.vmap":
         axis, shape = w.axis(operands[1]), samples[1].shape
+        # Every value in the body gets this axis, so a long one would exhaust the memory.
+        operands[1] += f"[{':, ' * axis}:{17 if w.options.limit < 10_000 else 3}]"
         samples[1] = program_prelude.fit(samples[1], shape[:axis] + shape[axis + 1 :])
         options = f", in_axes=(None, {axis}), out_axes={w.rng.choice((0, -1))}"
     parameters, name = {w.fresh("x"): sample for sample in samples}, w.fresh("inner")
