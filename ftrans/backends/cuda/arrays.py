@@ -48,4 +48,4 @@ class Borrowed:
 
     def __init__(self, card: Card, array: Any) -> None:
         self.ptr = array.data.ptr
-        card.retire_with(self, id, array)
+        card.retire_with(self, [array].clear)

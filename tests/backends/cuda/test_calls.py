@@ -12,6 +12,7 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans import lax
 from ftrans.backends.cuda.blas import Blas
+from ftrans.primitives.processes import exchange, job
 from tests.support import cuda_emulation
 from tests.support.kernel_cases import CASES
 
@@ -124,6 +125,19 @@ def test_callbacks_keep_their_order_and_may_use_the_gpu(gpu):
     f = ftrans.jit(lambda x, n: lax.fori_loop(0, n, body, x))
     assert f(ftrans.device_put(np.ones(2, np.float32), gpu), 3).tolist() == [8, 8]
     assert seen == [(0, 2.0), (2, 8.0)]
+
+
+def test_a_collective_is_given_arrays_on_the_gpu(gpu, monkeypatch):
+    given = []
+
+    def doubled(self, kind, rows, pairs):
+        given.append(rows.__dlpack_device__())
+        return rows * 2
+
+    monkeypatch.setattr(type(job.world), "exchange", doubled)
+    f = ftrans.jit(lambda x: exchange("sum", x + 1) - 1)
+    assert f(ftrans.device_put(np.ones((1, 3), np.float32), gpu)).tolist() == [[3, 3, 3]]
+    assert given == [(2, 0)]
 
 
 def test_float32_products_use_tf32_unless_asked_not_to(gpu):

@@ -6,6 +6,7 @@ from hypothesis import given, reject, settings
 
 import ftrans
 import ftrans.numpy as jnp
+from ftrans import lax
 from tests.support import laws
 from tests.support.kernel_cases import CASES, DTYPES, every_operation
 from tests.support.programs import options_for_compiling, programs
@@ -41,6 +42,34 @@ def test_every_elementwise_operation_at_its_edges(gpu, dtype):
             x, y = np.asarray(got[name], float), np.asarray(y, float)
             zeros = (x == 0) & (y == 0)
             assert np.array_equal(np.signbit(x[zeros]), np.signbit(y[zeros])), name
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "bfloat16", "float16", "complex64"])
+def test_reductions_scatters_and_products_in_other_dtypes(gpu, dtype):
+    def f(x, i):
+        found = [x.sum(0), x.prod(1), x.cumsum(1), x[i], x.at[i].set(x[::-1]), x.T @ x]
+        found.append(lax.scan(lambda last, row: (row, last), x[0], x))
+        if dtype != "bool":
+            found.append(x.at[i].add(x))
+        if dtype != "complex64":
+            found += [x.max(1), x.argmin(0), lax.cummin(x, 0), x.at[i].min(x[::-1])]
+        return found
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (40, 70)) * (1 - 1j if dtype == "complex64" else 1)
+    operands = x.astype(dtype), rng.integers(0, 40, 40)
+    with ftrans.disable_jit():
+        expected = f(*map(jnp.asarray, operands))
+    assert_agree(ftrans.jit(f)(*ftrans.device_put(operands, gpu)), expected, same_dtype=True)
+
+
+def test_random_numbers_are_those_of_the_cpu(gpu):
+    def draw(key):
+        keys = ftrans.random.split(key, 3)
+        return [ftrans.random.uniform(keys[0], (500,)), ftrans.random.permutation(keys[2], 99)]
+
+    key = ftrans.random.key(7)
+    laws.assert_same_bits(ftrans.jit(draw)(ftrans.device_put(key, gpu)), draw(key))
 
 
 def test_a_product_is_not_fused_into_a_difference(gpu):
