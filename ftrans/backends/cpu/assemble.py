@@ -9,6 +9,7 @@ from ftrans.backends.cpu.kernels import Launch, Surroundings, surroundings_of
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.products import emit_product
 from ftrans.backends.cpu.rows import emit_rows, emit_scalar_loop
+from ftrans.backends.cpu.scatters import emit_shared_scatter, is_worth_sharing
 from ftrans.backends.cpu.target import Target
 from ftrans.compiler.expressions import Buffer
 from ftrans.compiler.forms import form_of
@@ -95,6 +96,8 @@ class _Assembler:
         form, buffers = form_of(kernel)
         if (form, around) not in self.emitted:
             emit: Any = emit_product if isinstance(kernel, ProductKernel) else emit_rows
+            if is_worth_sharing(kernel, self.module, around):
+                emit = emit_shared_scatter
             self.emitted[form, around] = emit(self.module, kernel, around), buffers
         launches, originals = self.emitted[form, around]
         own = dict(zip(originals, buffers, strict=True))
