@@ -62,9 +62,6 @@ class Work:
     base: Buffer | None = None  # the buffer that it updates in place
     rows: int | None = None  # how many independent rows it has, if its axes do not show that
     product: Product | None = None
-    checked_rows: int = (
-        0  # once in a group: its reads there are within rows this large, not smaller ones
-    )
     framed: dict[tuple[int, ...], Nest] = field(default_factory=dict)
 
     @property
@@ -244,7 +241,6 @@ class RowGroup(Group):
         limits = [
             self.rows,
             *(work.natural_rows for work in works),
-            *{work.checked_rows for work in works} - {0},
         ]
         common = math.gcd(*limits)
         candidates = {common, *(cut for work in works for cut in work.cuts if not common % cut)}
@@ -255,22 +251,24 @@ class RowGroup(Group):
                 x.can_have_rows(rows) for x in unchecked
             ):
                 continue
-            if not (reason := self._crosses_rows(works, rows)):
+            if not (reason := self._crosses_rows(unchecked, rows)):
                 self.rows = rows
                 for work in works:
                     self.take(work)
-                for work in self.works:
-                    work.checked_rows = rows
+
                 return None
         return reason
 
     def _crosses_rows(self, works: Sequence[Work], rows: int) -> str:
         row = Axis("row", rows)
+        writers = {buffer: list(found) for buffer, found in self.writers.items()}
         for work in works:
-            for load in self.own_loads(work.nest):
+            writers.setdefault(work.statement.buffer, []).append(work)
+        for work in works:
+            for load in (load for load in work.nest.loads if load.buffer in writers):
                 if not work.stays_in_row(load, row):
                     return "it reads other rows than its own"
-                for writer in self.writers[load.buffer]:
+                for writer in writers[load.buffer]:
                     if rows > 1 and writer.nest.axes[0] in writer.nest.reduced:
                         return "it needs a sum over all rows"
                     if not all(writer.stays_in_row(x, row) for x in writer.nest.statements):
