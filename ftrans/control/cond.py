@@ -57,10 +57,8 @@ class Cond(HoldsPrograms):
         count = parts[0].known_count
         # Branches share their lists of residuals, each filling the others' places with zeros.
         # A residual that is an operand needs no place.
-        saved = [
-            [x for x in part.known.outputs[count:] if x not in set(part.known.inputs)]
-            for part in parts
-        ]
+        given = {var for part in parts for var in part.known.inputs}
+        saved = [[x for x in part.known.outputs[count:] if x not in given] for part in parts]
 
         def known_branch(number: int, *inputs: Array) -> list[Array]:
             program = parts[number].known
