@@ -31,7 +31,7 @@ from ftrans.trace import run
 
 # A scan is often there to save memory, so a product leaves it only if what has to be stacked for
 # that is modest.
-_MOST_STACKED_BYTES = 2**27
+_MOST_STACKED_BYTES = 2**28
 
 
 @rewrites(Call)
@@ -127,7 +127,7 @@ def _lift_products_of_slices(
     """Compute `x @ w` for all steps before the loop, as one large product, and scan over that."""
     constants, _, slices = cut(body.inputs, len(fixed), carries)
     invariant, early = set(constants), {*constants, *slices}
-    lifted: list[Var] = []
+    lifted, room = list[Var](), _MOST_STACKED_BYTES
     for equation in body.equations:
         primitive, variables = equation.primitive, [x for x in equation.operands if type(x) is Var]
         if (
@@ -136,12 +136,13 @@ def _lift_products_of_slices(
             or not early.issuperset(variables)
         ):
             continue
-        if equation.results[0].type.nbytes * length > _MOST_STACKED_BYTES:
+        if equation.results[0].type.nbytes * length > room:
             continue
         if primitive is not contract:
             early.update(equation.results)
         elif invariant.intersection(variables):
             lifted.append(equation.results[0])
+            room -= equation.results[0].type.nbytes * length
     if not lifted:
         return body, arrays
     products = remove_dead_code(
@@ -160,7 +161,7 @@ def _summed_products(
     """For each carry that only sums products, and that nothing else reads: those products."""
     definitions = {each.results[0]: each for each in body.equations if len(each.results) == 1}
     uses = count_uses(body)
-    found = {}
+    found, room = {}, _MOST_STACKED_BYTES
     for number in range(carries):
         total, products, pending, seen_total = (
             body.inputs[first + number],
@@ -187,9 +188,9 @@ def _summed_products(
                 seen_total
                 and products
                 and stacked <= 4 * total.type.nbytes * len(products)
-                and stacked * length <= _MOST_STACKED_BYTES
+                and stacked * length <= room
             ):
-                found[number] = products
+                found[number], room = products, room - stacked * length
     return found
 
 
