@@ -7,7 +7,7 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import SCALAR_TYPES, Array, Concrete, as_array, from_host, is_array_like, type_of
-from ftrans.device import Device, default_device, placement
+from ftrans.device import Device, default_device, host, placement
 from ftrans.lax.operands import cast, common_type, settle
 from ftrans.primitives import shapes
 from ftrans.promotion import DType, Weak
@@ -25,7 +25,7 @@ def placed(x: Array, device: Device | None) -> Array:
     if device is None:
         is_new = placement.matters and type(x) is Concrete and x.ndim
         if is_new and isinstance(context.interpreter, Evaluator):
-            return x if x.device is default_device() else default_device().put(x)
+            return x if default_device() is host() else default_device().put(x)
         return x
     if not isinstance(device, Device):
         raise TypeError(f"device must be one of `ftrans.devices()`, not {device!r}.")

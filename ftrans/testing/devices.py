@@ -31,7 +31,7 @@ def _values_and_gradients(f: Callable[..., Any], args: Sequence[Any]) -> dict[st
     calls = [Call.of(f, args)]
     if calls[0].inputs and (smooth := calls[0].differentiable()).outputs:
         calls.append(smooth.derivative("rev", np.random.default_rng(0)))
-    found = {}
+    found: dict[str, list[Array]] = {}
     for call in calls:
         results = zip(call.outputs, jit(call.function)(*call.inputs), strict=True)
         found.update(zip(call.output_names, map(list, results), strict=True))

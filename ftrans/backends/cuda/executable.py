@@ -71,7 +71,7 @@ class GpuExecutable:
             self.card.holders.add(self)
 
     def _load(self, modules: Sequence[Module]) -> Loaded:
-        commands, kernels = list(all_commands(self.assembly.commands)), {}
+        commands, kernels = list(all_commands(self.assembly.commands)), dict[str, int]()
         for binary, names in modules:
             kernels |= self.card.load(binary, names, owner=self)
         if any(

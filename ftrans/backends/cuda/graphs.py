@@ -87,8 +87,10 @@ class Submitter:
     def capture_state(self) -> tuple[c_void_p, c_void_p, c_size_t]:
         """The graph that is being captured, and the nodes that the next one has to follow."""
         graph, nodes, count = c_void_p(), c_void_p(), c_size_t()
+        # The data of the edges is not used, but the driver may refuse to leave it out.
+        dependencies = byref(nodes), byref(c_void_p()), byref(count)
         self.card.driver.cuStreamGetCaptureInfo_v3(
-            self.stream, byref(c_int()), None, byref(graph), byref(nodes), None, byref(count)
+            self.stream, byref(c_int()), None, byref(graph), *dependencies
         )
         return graph, nodes, count
 
