@@ -18,11 +18,14 @@ from ftrans.backends.cpu.target import Target
 
 LLVM_VERSION = llvm.llvm_version_info
 
-# A fork must not catch another thread in the middle of using LLVM.
+# A fork must not catch another thread in the middle of using LLVM. llvmlite frees its objects
+# under a lock of its own, which is taken after ours.
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+for _each in (getattr(getattr(ffi.lib, "_lock", None), "_lock", None), _lock):
+    if _each is not None:
+        os.register_at_fork(
+            before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
+        )
 
 
 @cache

@@ -17,6 +17,7 @@ from ftrans.compiler.simplifier import (
 )
 from ftrans.control.call import Call
 from ftrans.control.cond import cond
+from ftrans.control.custom import custom_linear
 from ftrans.control.scan import scan, sliced_type, stacked_type
 from ftrans.control.while_loop import while_loop
 from ftrans.interpreters.batch import Axis, batch_flat
@@ -37,6 +38,9 @@ _MOST_STACKED_BYTES = 2**28
 @rewrites(Call)
 def inline(primitive: Any, *operands: Array, body: Program, **_: Any) -> list[Array]:
     return run(with_transposes_folded(body), *operands)
+
+
+rewrites(custom_linear)(custom_linear.refuse)
 
 
 @rewrites(cond)
