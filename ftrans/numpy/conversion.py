@@ -20,11 +20,14 @@ __all__ = ["array", "asarray", "astype", "copy", "frombuffer", "fromiter", "load
 _SEQUENCES = (list, tuple, range)
 
 
+def _is_eager() -> bool:
+    return isinstance(context.interpreter, Evaluator)
+
+
 def placed(x: Array, device: Device | None) -> Array:
     """Honour a `device=` argument. A traced array lives wherever its program runs."""
     if device is None:
-        is_new = placement.matters and type(x) is Concrete and x.ndim
-        if is_new and isinstance(context.interpreter, Evaluator):
+        if placement.matters and type(x) is Concrete and x.ndim and _is_eager():
             return x if default_device() is host() else default_device().put(x)
         return x
     if not isinstance(device, Device):

@@ -60,8 +60,8 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
         elif not (isinstance(other, Array) and other.type is own):
             return general(self, other)
         interpreter = context.interpreter
-        is_eager = own.ndim and type(interpreter) is Evaluator
-        if is_eager and not (active.settings.debug_nans or placement.matters):
+        is_plain = own.ndim and not (active.settings.debug_nans or placement.matters)
+        if is_plain and type(interpreter) is Evaluator:
             try:
                 buffers = self.buffer, other.buffer  # type: ignore[attr-defined]
             except AttributeError:  # deleted or escaped
