@@ -421,11 +421,36 @@ def stage(
         return stager.finish(function(*map(stager.new_input, types)))
 
 
+class Constant(Primitive):
+    """An array written into a program whose inputs are already fixed."""
+
+    is_library_call = True
+
+    def result_type(self, *, type: ArrayType, data: bytes) -> ArrayType:
+        return type
+
+    def evaluate(self, *, type: ArrayType, data: bytes) -> HostArray:
+        return np.frombuffer(data, type.dtype).reshape(type.shape)
+
+
+constant = Constant("constant")
+
+
 def stage_closed(function: FlatFunction, types: Sequence[ArrayType]) -> Program:
-    """Trace one of our own functions, which captures nothing."""
+    """Trace one of our own functions to a program with no inputs but its own.
+
+    It captures nothing, unless it calls a user's derivative rule that uses an array of its own.
+    """
     program, captured = stage(function, types)
-    assert not captured, "a rule may use literals and its operands, but no other array"
-    return program
+    if not captured:
+        return program
+    assert all(isinstance(x, Concrete) for x in captured), "a rule captured a traced value"
+    constants = [
+        Equation(constant, (), {"type": x.type, "data": x._value("array").tobytes()}, (var,), None)
+        for var, x in zip(program.inputs, captured, strict=False)
+    ]
+    inputs = program.inputs[len(captured) :]
+    return Program(inputs, (*constants, *program.equations), program.outputs)
 
 
 def run(

@@ -84,7 +84,7 @@ def test_vmap_is_a_loop_whichever_operands_are_mapped(name):
 @pytest.mark.parametrize("name", [name for name, uses in TABLE.items() if uses[0].modes])
 def test_two_derivatives_match_finite_differences(name):
     for use in TABLE[name]:
-        with ftrans.disable_jit(name != "call"):
+        with ftrans.disable_jit(name not in ("call", "constant")):
             check_grads(use.function, operands(use), order=2, modes=use.modes)
 
 

@@ -157,6 +157,7 @@ def _implicit(a, b):
 
 
 _WINDOWS = (Window(0, 2, 2), Window(1, 2, 1, 2))
+_ORDER = np.array([2, 0, 0])
 _START, _FLAGS = Indices((), -1, 5), Indices((2, 1), 0, 2, "bool")
 _MATRIX, linalg = (3, 3), ftrans.scipy.linalg
 
@@ -214,6 +215,9 @@ TABLE = {
     "call": [use(ftrans.jit(_layer), (3,), ())],
     "checkpoint": [use(ftrans.checkpoint(_layer), (3,), ())],
     "barrier": [use(ftrans.grad(lambda x, w: ftrans.checkpoint(_layer)(x, w).sum()), (3,), ())],
+    "constant": [
+        use(ftrans.grad(ftrans.jit(with_custom_jvp(lambda x: jnp.sin(x[_ORDER]).sum()))), (3,))
+    ],
     "custom_call": [use(with_custom_jvp(_layer), (3,), ())],
     # It lives only between a forward and a backward pass, so no finished program has one.
     "custom_linear": [use(with_custom_vjp(_layer), (3,), (), modes=("rev",))],

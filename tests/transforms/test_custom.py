@@ -159,3 +159,13 @@ def test_a_rule_may_work_in_another_width():
     f.defjvp(lambda x, t: (x[0] * 2, t[0] * 3), symbolic_zeros=False)
     value, slope = ftrans.value_and_grad(ftrans.jit(f))(1.0)
     assert (value, value.dtype, slope) == (2, np.float32, 3)
+
+
+@both_ways
+@pytest.mark.parametrize("name", ["jit", "checkpoint", "scan", "cond", "while"])
+def test_a_rule_may_use_arrays_of_its_own(jit, name):
+    weights = np.array([2, 3], np.float32)
+    forward, reverse = ftrans.custom_jvp(lambda x: x), ftrans.custom_vjp(lambda x: x)
+    forward.defjvp(lambda x, t: (x[0], jnp.sum(weights * t[0])))
+    reverse.defvjp(lambda x: (x, None), lambda _, g: (jnp.sum(weights * g),))
+    assert jit(grad(WRAPPERS[name](lambda x: reverse(forward(x)))))(jnp.float32(1)) == 25
