@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Importing `numpy` installs the operators of arrays, and importing `backends` registers devices.
 from ftrans import backends as backends
-from ftrans import config, core, debug, distributed, dtypes, errors, lax, numpy, tree, tree_util
+from ftrans import config, core, debug, dtypes, errors, lax, numpy, tree, tree_util
 from ftrans.array import Array
 from ftrans.config import (
     check_bounds,
@@ -17,8 +17,6 @@ from ftrans.config import (
 )
 from ftrans.debug.callbacks import effects_barrier, pure_callback
 from ftrans.device import Device
-from ftrans.distributed.launch import device_count, local_device_count, process_count, process_index
-from ftrans.distributed.mapping import pmap
 from ftrans.promotion import float0
 from ftrans.transforms.checkpoint import checkpoint
 from ftrans.transforms.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
@@ -43,6 +41,7 @@ if TYPE_CHECKING:  # `__getattr__` imports these on first use
         ad_checkpoint,
         checkpoint_policies,
         custom_derivatives,
+        distributed,
         experimental,
         flatten_util,
         image,
@@ -55,6 +54,13 @@ if TYPE_CHECKING:  # `__getattr__` imports these on first use
         testing,
         typing,
     )
+    from ftrans.distributed.launch import (
+        device_count,
+        local_device_count,
+        process_count,
+        process_index,
+    )
+    from ftrans.distributed.mapping import pmap
     from ftrans.serialization import load, save
 
 __version__ = "0.1.0"
@@ -138,10 +144,20 @@ jacobian = jacrev
 make_jaxpr = make_ir
 remat = checkpoint
 
+_LATE_FUNCTIONS = {
+    "device_count": "distributed.launch",
+    "load": "serialization",
+    "local_device_count": "distributed.launch",
+    "pmap": "distributed.mapping",
+    "process_count": "distributed.launch",
+    "process_index": "distributed.launch",
+    "save": "serialization",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name in ("load", "save"):
-        return getattr(importlib.import_module(f"{__name__}.serialization"), name)
+    if name in _LATE_FUNCTIONS:
+        return getattr(importlib.import_module(f"{__name__}.{_LATE_FUNCTIONS[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

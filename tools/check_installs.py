@@ -86,7 +86,7 @@ def main():
         requirements = {
             "wheel": [f"{wheel}[demo]"],
             "sdist": [f"{sdist}[demo]"],
-            "git": [f"ftrans[demo] @ git+{source.as_uri()}"],
+            "git": [f"ftrans[demo] @ git+file://localhost{source}"],
             "lowest": [f"{wheel}[testing]", "pytest", "mpmath", *lowest_dependencies(source)],
             "newest": [f"{wheel}[testing]", "pytest", "mpmath"],
         }
