@@ -1,6 +1,5 @@
 """Public names and signatures change only on purpose, and each of them is documented."""
 
-
 import pytest
 
 from tools import public_api
