@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ftrans.numpy as jnp
-from ftrans import lax
+from ftrans import grad, lax
 from tests.support import exact_programs
 from tests.support.exact_programs import assert_compiled_is_eager, whole_numbers
 
@@ -74,3 +74,13 @@ def test_rows_that_grow_coarser_as_paddings_join_a_kernel():
 
     shapes = (7, 16, 16, 24, 2), (3, 2, 3, 3, 8)
     assert_compiled_is_eager(function, [whole_numbers(0, *shape) for shape in shapes])
+
+
+def test_the_gradient_of_a_strided_slice_of_interior_padding():
+    def strided(a, n):
+        padded = lax.pad(a[:, n].reshape(3, 1, 2, 5, 2), a[0, 0, 0], widths)
+        return padded.reshape(-1)[::4].sum()
+
+    widths = [(2, 0, 1), (2, 0, 0), (0, 0, 0), (1, 0, 0), (-1, 2, 1)]
+    indices = np.arange(10, dtype=np.int32).reshape(2, 5) % 8
+    assert_compiled_is_eager(grad(strided), [whole_numbers(0, 3, 8, 2), indices])
