@@ -62,7 +62,7 @@ def write(kind: str, key: str, data: bytes) -> None:
             os.replace(partial, path)
         finally:
             Path(partial).unlink(missing_ok=True)
-        # Listing a full folder is slow, so only about one write in 64, and every large one, does it.
+        # Listing a full folder is slow, so only one write in 64, and every large one, does it.
         if path.stem.endswith(("00", "01", "02", "03")) or len(data) > _MOST_BYTES // 256:
             trim(path.parent, _MOST_BYTES)
 

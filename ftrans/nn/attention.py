@@ -19,7 +19,7 @@ from ftrans.primitives.contraction import contract
 from ftrans.primitives.shapes import concatenate, iota_along, permute, reshape, slice_axis
 
 _NAME = "dot_product_attention"
-# Four blocks leave out 3/8 of causal attention's work. More would mostly add to the time to compile.
+# Four blocks leave out 3/8 of causal attention's work. More would mostly add compile time.
 _SHORTEST_BLOCK, _MOST_BLOCKS = 128, 4
 
 

@@ -30,8 +30,8 @@ from ftrans.compiler.schedule import (
 )
 
 _CYCLES_PER_STEP = 20
-# LLVM needs about 30 ms for this much text, of which 3 ms are the same for any module.
-_CHARACTERS_PER_PART = 20_000
+# LLVM needs about 20 ms for this much text, of which 3 ms are the same for any module.
+_CHARACTERS_PER_PART = 12_000
 
 
 class _Assembler:

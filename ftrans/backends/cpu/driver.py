@@ -99,6 +99,7 @@ def define_driver(module: Module) -> None:
     """
     define_share(module)
     routine = Routine(module, 2)
+    routine.is_cold = False
     plan, frame = routine.inputs
     here, budget, thread_state = routine.stack(1), routine.stack(1), routine.stack(1)
     here[0], budget[0] = 0, _CYCLES_BETWEEN_POLLS

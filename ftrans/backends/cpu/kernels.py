@@ -14,6 +14,7 @@ from ftrans.promotion import int64, uint8
 # Sharing work out moves its data between caches, so a block's kernels should agree on it: among
 # much work even small kernels are shared, and among little work none are.
 _BUSY_CYCLES, _BUSY_TASK_CYCLES, _IDLE_TASK_CYCLES = 120_000, 6_000, 60_000
+_HOT_CYCLES = 50_000
 
 
 class Surroundings(NamedTuple):
@@ -21,6 +22,11 @@ class Surroundings(NamedTuple):
 
     in_loop: bool
     task_cycles: int  # the least work that is worth a task
+
+
+def is_hot(cycles: int, around: Surroundings) -> bool:
+    """Whether unrolling a kernel's loops is worth its time to compile."""
+    return around.in_loop or cycles > _HOT_CYCLES
 
 
 def estimated_cycles(kernel: Kernel, target: Target) -> int:

@@ -69,14 +69,17 @@ class CodeGenerator:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.objects: list[Any] = []
+        self.machines: list[llvm.TargetMachine] = []  # those not in use; a new one is slow to start
         self.threads: list[threading.Thread] = []
         self.room = threading.Semaphore(target.threads + 1)
 
-    def submit(self, source: str, level: int = 2) -> None:
+    def submit(self, source: str) -> None:
         module = llvm.parse_assembly(source, llvm.create_context())
         module.triple = self.target.triple
         module.verify()
-        machine, number = _machine(self.target, level), len(self.objects)
+        self.room.acquire()
+        machine = self.machines.pop() if self.machines else _machine(self.target, 2)
+        number = len(self.objects)
         self.objects.append(None)
 
         def generate() -> None:
@@ -85,9 +88,9 @@ class CodeGenerator:
             except RuntimeError as error:
                 self.objects[number] = error
             finally:
+                self.machines.append(machine)
                 self.room.release()
 
-        self.room.acquire()
         thread = threading.Thread(target=generate, name="ftrans code generation")
         try:
             thread.start()

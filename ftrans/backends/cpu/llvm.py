@@ -95,7 +95,7 @@ class Module:
         body = "\n".join(function.scopes[0].lines)
         parameters = ", ".join(map(str, function.parameters))
         self.declarations |= function.module.declarations
-        text = f"{function.returns} @{{name}}({parameters}) #0 {{\n{body}\n}}"
+        text = f"{function.returns} @{{name}}({parameters}) #{int(function.is_cold)} {{\n{body}\n}}"
         return self.names.setdefault(text, name or f"f{len(self.names)}")
 
     def part(self, start: int) -> str:
@@ -106,14 +106,17 @@ class Module:
         ]
         called = set(re.findall(r"@(f\d+)", "".join(texts))) if start else ()
         earlier = [
-            f"declare {text[: text.index(' #0')]}".replace("{name}", name)
+            f"declare {text[: text.index(' #')]}".replace("{name}", name)
             for text, name in islice(self.names.items(), start)
             if name in called
         ]
         bits = 8 * self.target.vector_bytes
-        attributes = f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" }}'
+        attributes = [
+            f'attributes #{number} = {{ nounwind {more}"prefer-vector-width"="{bits}" }}'
+            for number, more in enumerate(["", "noinline optnone "])
+        ]
         definitions = [f"define {text}" for text in texts]
-        return "\n".join([*self.declarations, *earlier, *definitions, attributes, ""])
+        return "\n".join([*self.declarations, *earlier, *definitions, *attributes, ""])
 
     def __str__(self) -> str:
         return self.part(0)
@@ -134,6 +137,8 @@ class Function:
             Value(f"%p{i}", dtype, 1, self.scopes[0]) for i, dtype in enumerate(parameters)
         ]
         self.count = 0
+        # Where speed hardly matters, LLVM's quick code generator takes a quarter of the time.
+        self.is_cold = False
 
     def fresh(self, prefix: str = "v") -> str:
         self.count += 1

@@ -23,6 +23,8 @@ REDUCTIONS: dict[Any, Any] = {
 }
 # A running total takes at most about this many terms before it joins a larger one.
 _LONGEST_RUN = 256
+# A longer body gains little from unrolling, and takes twice as long to compile.
+_COSTLIEST_UNROLLED = 150
 
 
 class Blocked(NamedTuple):
@@ -102,7 +104,9 @@ def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: boo
             best, lowest = axis, cost
     if best is None:
         return None
-    unroll = 1 if not hot or nest.cost > 150 else 4 if totals and nest.cost <= 12 else 2
+    unroll = (
+        1 if not hot or nest.cost > _COSTLIEST_UNROLLED else 4 if totals and nest.cost <= 12 else 2
+    )
     step = lanes * unroll
     while step > lanes and (
         (best in short and best.extent % step)

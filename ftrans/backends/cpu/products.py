@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from ftrans.backends.cpu.evaluate import Evaluator
-from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings
+from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings, estimated_cycles, is_hot
 from ftrans.backends.cpu.llvm import POINTER, Module, Value, constant
 from ftrans.backends.cpu.nests import Blocked, Short, Vector
 from ftrans.backends.cpu.product_plan import plan_product
@@ -50,7 +50,7 @@ def _at(offset: Index, point: dict[Axis, Index]) -> Index:
 
 class ProductWriter(KernelWriter):
     def __init__(self, module: Module, kernel: ProductKernel, around: Surroundings) -> None:
-        super().__init__(module, True)
+        super().__init__(module, is_hot(estimated_cycles(kernel, module.target), around))
         self.kernel, self.dtype = kernel, kernel.left.dtype
         self.plan = plan = plan_product(kernel, module.target, around.task_cycles)
         self.lanes = self.target.vector_bytes // self.dtype.itemsize

@@ -98,6 +98,7 @@ class Routine(Function):
         super().__init__(module, [int64] * count, "i64")
         self.inputs = [Word(self, parameter.text) for parameter in self.parameters]
         self.exits: list[str] = []
+        self.is_cold = True
 
     def word(self, text: str) -> Word:
         return Word(self, self.value(text, int64).text)

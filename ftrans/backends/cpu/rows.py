@@ -6,7 +6,7 @@ Chunks and blocks follow from shapes alone, so results do not depend on the numb
 from dataclasses import replace
 from typing import Any
 
-from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings, estimated_cycles
+from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings, estimated_cycles, is_hot
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.nests import REDUCTIONS, Blocked
 from ftrans.compiler.expressions import Axis, Buffer, Index, Load, as_index, constant, transform
@@ -16,7 +16,6 @@ from ftrans.promotion import uint8
 _BLOCK_BYTES = 16 * 1024  # half of a small L1 cache
 _MOST_TASKS, _MOST_PARTIAL_RESULTS = 256, 32
 _TRIPS_PER_CALL = 256
-_HOT_CYCLES = 20_000  # below this, and outside loops, unrolling is not worth its time to compile
 
 
 def _column_totals(kernel: RowKernel) -> list[Statement]:
@@ -79,7 +78,7 @@ def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[L
     cycles = estimated_cycles(kernel, module.target)
     blocked, per_task = _plan(kernel, cycles, around.task_cycles)
     tasks, totals = -(-blocked.blocks // per_task), _column_totals(kernel)
-    writer = KernelWriter(module, around.in_loop or cycles > _HOT_CYCLES)
+    writer = KernelWriter(module, is_hot(cycles, around))
     task, moves = writer.axis("task", tasks, writer.task), {}
     # Each task has its own column totals, on cache lines of its own. A second launch joins them.
     for each in totals if tasks > 1 else ():

@@ -39,7 +39,7 @@ def with_runtime_code() -> Iterator[CodeGenerator]:
         if missing := not _runtime_code:
             module = Module(generator.target)
             define_entry(module)
-            generator.submit(str(module), level=1)
+            generator.submit(str(module))
         yield generator
     if missing:
         _runtime_code.append(generator.objects.pop(0))
