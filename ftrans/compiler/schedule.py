@@ -71,7 +71,7 @@ def with_roots(statements: Sequence[Statement], roots: Sequence[Any]) -> tuple[S
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Nest:
     """Loops over `axes`. At each point all values are read before any is written."""
 
@@ -109,7 +109,7 @@ class Nest:
         return Nest(tuple(axes), reduced, with_roots(self.statements, roots))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Step:
     @property
     def reads(self) -> list[Buffer]:
@@ -121,7 +121,7 @@ class Step:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Kernel(Step):
     nests: tuple[Nest, ...]
     # For each buffer that is only changed in part: the buffer whose place and contents it inherits.
@@ -151,7 +151,7 @@ class Kernel(Step):
         return sum(nest.size * nest.cost for nest in self.nests)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RowKernel(Kernel):
     """For each `row`, run the nests in order. `row` is the first axis of every nest.
 
@@ -166,7 +166,7 @@ class RowKernel(Kernel):
         return len(self.nests) == 1 and self.nests[0].size == 1
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ProductKernel(Kernel):
     """Matrix products. The one nest, over (batch, row, column), is the epilogue: in it
     `Accumulated` is the sum over `summed` of `left * right`.
@@ -189,7 +189,7 @@ class ProductKernel(Kernel):
         return self.nests[0].size * 2 * math.prod(axis.extent for axis in self.summed)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Copy(Step):
     source: Buffer
     target: Buffer
@@ -203,7 +203,7 @@ class Copy(Step):
         return [self.target]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reserve(Step):
     """Gives a buffer its place and leaves the contents undefined. It does nothing at run time."""
 
@@ -218,7 +218,7 @@ class Reserve(Step):
         return [self.buffer]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LibraryCall(Step):
     """`primitive.evaluate` on row-major arrays. An effect is skipped unless operand 0 is true."""
 
@@ -253,7 +253,7 @@ class Carry(NamedTuple):
     result: Buffer
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Control(Step):
     """A step that holds blocks. They may read any buffer that was written before it."""
 
@@ -279,14 +279,14 @@ class Control(Step):
         return replace(self, carries=tuple(carries), blocks=tuple(blocks))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Loop(Control):
     """Run the one block while the first carry, a boolean, is true: `trips` times, if known."""
 
     trips: int | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Branch(Control):
     """Run block number `index`, an int32 in range."""
 
@@ -303,7 +303,7 @@ class Place(NamedTuple):
     offset: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
     """A whole program. An output in an input's slot is that input, or overwrites a donated one."""
 

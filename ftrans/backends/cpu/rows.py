@@ -122,7 +122,7 @@ def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[L
 def emit_scalar_loop(module: Module, kernel: RowKernel, running: Buffer) -> Launch:
     """The body of a loop on a few numbers, which goes round by itself for a while. Returning to
     the driver now and then lets that look for Ctrl-C."""
-    writer = KernelWriter(module, False)
+    writer = KernelWriter(module, True)
     with writer.loop(_TRIPS_PER_CALL):
         writer.nest(kernel.nests[0])
         again = writer.value(f"load i8, {writer.pointer(running)}", uint8)
