@@ -14,7 +14,7 @@ from ftrans.promotion import int64, uint8
 # Sharing work out moves its data between caches, so a block's kernels should agree on it: among
 # much work even small kernels are shared, and among little work none are.
 _BUSY_CYCLES, _BUSY_TASK_CYCLES, _IDLE_TASK_CYCLES = 120_000, 6_000, 60_000
-_COLD_CYCLES, _HOT_CYCLES = 100, 50_000
+_HOT_CYCLES = 50_000
 
 
 class Surroundings(NamedTuple):
@@ -103,5 +103,4 @@ class KernelWriter(Function):
 
     def finish(self, tasks: int, cycles: int) -> Launch:
         self.line("ret void")
-        self.is_cold = not self.hot and cycles < _COLD_CYCLES
         return Launch(self.module.add(self), self.arguments, tasks, self.scratch_bytes, cycles)

@@ -138,6 +138,7 @@ class Function:
         ]
         self.count = 0
         # Where speed hardly matters, LLVM's quick code generator takes a quarter of the time.
+        # It is only for scalar code: on some vectors it aborts.
         self.is_cold = False
 
     def fresh(self, prefix: str = "v") -> str:
