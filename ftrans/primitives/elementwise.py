@@ -135,7 +135,16 @@ class Convert(Elementwise):
 _integer_limits = lru_cache(np.iinfo)
 
 
+def _round_to_odd(x: HostArray) -> HostArray:
+    """Truncate to float32 and set the last bit if any were lost, so no false tie arises."""
+    nearest = x.astype(np.float32)
+    truncated = nearest.view(np.uint32) - (np.abs(nearest) > np.abs(x))
+    return np.asarray(truncated | (nearest != x), np.uint32).view(np.float32)
+
+
 def _convert(x: HostArray, *, dtype: DType, weak: Weak) -> HostArray:
+    if dtype == promotion.bfloat16 and x.dtype == promotion.float64:
+        x = _round_to_odd(x)  # before version 0.7, ml_dtypes would round twice
     if KINDS[x.dtype] != "f" or dtype.kind not in "iu":
         return x.astype(dtype, copy=False)
     limits, wide = _integer_limits(dtype), x.astype(np.float64)
