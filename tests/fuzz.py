@@ -18,12 +18,16 @@ from functools import partial
 
 from ftrans import config
 from ftrans.testing.stacks import LAYERS, Stack
-from tests.support import laws
+from tests.support import exact_programs, lane_programs, laws
 from tests.support.fenced import fenced_is_eager
 from tests.support.programs import options_for_compiling, options_for_laws, program_of
 
-KINDS = ("jit", "grad", "stack", "laws", "fenced")
-_ROTATION = ("jit", "stack", "grad", "jit", "stack", "jit", "grad", "laws", "fenced")
+# Checks that aim at one part of the compiler. Each takes a seed, and has no program to shorten.
+AIMED = {"lanes": lane_programs.check} | {
+    family.__name__: partial(exact_programs.check, family) for family in exact_programs.FAMILIES
+}
+KINDS = ("jit", "grad", "stack", "laws", "fenced", *AIMED)
+_ROTATION = (*KINDS, "jit", "jit", "grad", "stack", *["lanes"] * 8)
 
 
 def case(kind, seed):
@@ -65,12 +69,15 @@ def shortened(check, program, error):
 
 def run_case(kind, seed):
     try:
+        if kind in AIMED:
+            AIMED[kind](seed)
+            return "passed"
         program, check, name = case(kind, seed)
         error = failure_of(check, program)
     except laws.IllConditioned:
         return "ill-conditioned"
     except Exception:
-        print(f"\nFAILED while writing: --only {kind} --seed {seed}\n{traceback.format_exc(-4)}")
+        print(f"\nFAILED --only {kind} --seed {seed}\n{traceback.format_exc(-4)}")
         return "failed"
     if error is None:
         return "passed"

@@ -1,11 +1,9 @@
 """Random programs whose results have no rounding, so that compiled must equal eager exactly.
 
 Each family aims at one part of the compiler. A case is `(function, arguments)`.
-`python -m tests.support.exact_programs FAMILY FIRST_SEED COUNT` tries many.
 """
 
 import random
-import sys
 
 import numpy as np
 
@@ -227,22 +225,10 @@ def convolutions(seed):
     return function, [whole_numbers(seed + i, *shape) for i, shape in enumerate(shapes)]
 
 
+FAMILIES = (fusion, carries, ranges, products, convolutions)
+
+
 def check(family, seed):
     function, arguments = family(seed)
     donated = [number for number in range(len(arguments)) if seed >> number & 1]
     assert_compiled_is_eager(function, arguments, donated)
-
-
-def main(family, first, count):
-    failures = 0
-    for seed in range(int(first), int(first) + int(count)):
-        try:
-            check(globals()[family], seed)
-        except Exception as error:
-            failures += 1
-            print(family, seed, " ".join(repr(error).split())[:200], flush=True)
-    return failures > 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

@@ -94,7 +94,12 @@ class Arithmetic:
 
     def on_floats(self, name: str, x: Value, *rest: Value) -> Value:
         if name in _FLOAT_INSTRUCTIONS:
-            return self.binary(_FLOAT_INSTRUCTIONS[name], x, *rest)
+            result = self.binary(_FLOAT_INSTRUCTIONS[name], x, *rest)
+            if name in ("div", "rem") and self.width > 1:
+                # In a lane where it knows both operands to be zero, LLVM takes 0 / 0 for 0, and
+                # drops a later mask of that lane. The fence hides the result, and emits no code.
+                return self.intrinsic("arithmetic.fence", result)
+            return result
         if name in _FLOAT_INTRINSICS:
             return self.intrinsic(_FLOAT_INTRINSICS[name], x, *rest)
         if name in _COMPARISONS:

@@ -1,0 +1,89 @@
+"""Random elementwise programs on short vectors, which aim at LLVM's vector code generator.
+
+It reasons about each lane whose value it knows: the spare lanes of a last vector, and those under
+a mask made of `arange`. Every operation here is correctly rounded, so only sums may differ.
+"""
+
+import random
+
+import numpy as np
+
+import ftrans
+import ftrans.numpy as jnp
+from ftrans import lax
+
+_FLOATS = [np.float32, np.float32, np.float64]
+_INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64]
+_COMPARISONS = [lax.eq, lax.ne, lax.lt, lax.ge]
+_BINARY = [lax.add, lax.sub, lax.mul, lax.mul, lax.div, lax.div, lax.rem, lax.max, lax.min]
+_BITWISE = [lax.bitwise_and, lax.bitwise_xor, lax.shift_left, lax.shift_right_arithmetic]
+_ROUNDING = [lax.floor, lax.ceil, jnp.rint, lax.sqrt]
+
+
+def _known_mask(choose, shape):
+    place = jnp.arange(shape[-1])
+    if len(shape) > 1 and choose.random() < 0.3:
+        return place <= jnp.arange(shape[0])[:, None]
+    compared = place % choose.choice([2, 3, 100])
+    return jnp.broadcast_to(choose.choice(_COMPARISONS)(compared, choose.randrange(3)), shape)
+
+
+def _any_step(choose, values, masks):
+    x = choose.choice(values[-3:])
+    y, dtype = choose.choice(values).astype(x.dtype), choose.choice(_FLOATS * 3 + _INTEGERS)
+    is_float, known = x.dtype.kind == "f", np.array(choose.choice([0, 0, 1, 2, 3]), x.dtype)
+    operation = choose.choice(_BINARY if is_float else _BINARY + _BITWISE)
+    mask = choose.choice(masks)
+    steps = [
+        *[lambda: operation(*choose.sample([x, y], 2))] * 5,
+        lambda: operation(*choose.sample([x, known[()]], 2)),
+        lambda: operation(jnp.where(mask, x, known), jnp.where(mask, y, known)),
+        lambda: choose.choice([lax.neg, jnp.abs, lax.sign, *_ROUNDING * is_float])(x),
+        lambda: jnp.where(mask, *choose.sample([x, known], 2)),
+        lambda: jnp.where(choose.choice(_COMPARISONS)(x, y), *choose.sample([x, y, known], 2)),
+        lambda: x * mask,
+        lambda: x.astype(dtype),
+        lambda: jnp.flip(x, -1),
+    ]
+    return choose.choice(steps)()
+
+
+def lanes(seed):
+    """A function that returns exact results and the terms of sums, with those sums."""
+    choose = random.Random(seed)
+    length = choose.choice([2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 19, 35])
+    shape = choose.choice([(length,), (length,), (3, length), (length, 3)])
+    dtype, rng = choose.choice(_FLOATS * 2 + _INTEGERS), np.random.default_rng(seed)
+    numbers = [1, 2, 3, 5, 7]
+    if np.dtype(dtype).kind == "f":
+        numbers += [-1.5, -4, 0.3, *[0.0, -0.0, np.inf, np.nan] * (choose.random() < 0.3)]
+
+    def function(*inputs):
+        choose, values = random.Random(seed), list(inputs)
+        masks = [_known_mask(choose, shape) for _ in range(2)]
+        for _ in range(choose.randint(2, 8)):
+            values.append(_any_step(choose, values, masks))
+        axis = choose.choice([None, -1, 0])
+        reduction = choose.choice([jnp.max, jnp.min, jnp.any, jnp.all])
+        stored = choose.sample(values[3:], choose.randint(1, 2))
+        return [*stored, reduction(choose.choice(values[-2:]), axis)], values[-1], axis
+
+    return function, [rng.choice(numbers, shape).astype(dtype) for _ in range(3)]
+
+
+def check(seed):
+    function, arguments = lanes(seed)
+
+    def with_sum(*inputs):
+        exact, terms, axis = function(*inputs)
+        return exact, terms.sum(axis)
+
+    found, found_sum = ftrans.jit(with_sum)(*arguments)
+    expected, terms, axis = function(*map(jnp.array, arguments))
+    for x, y in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(x, y, strict=True)
+    if terms.dtype.kind == "f":
+        scale = np.max(np.abs(np.asarray(terms)), initial=0, where=np.isfinite(np.asarray(terms)))
+        np.testing.assert_allclose(found_sum, terms.sum(axis), 0, 1e-5 * scale, strict=True)
+    else:
+        np.testing.assert_array_equal(found_sum, terms.sum(axis), strict=True)
