@@ -11,6 +11,7 @@ from ftrans.backends.cpu.products import emit_product
 from ftrans.backends.cpu.rows import emit_rows, emit_scalar_loop
 from ftrans.backends.cpu.scatters import emit_shared_scatter, is_worth_sharing
 from ftrans.backends.cpu.target import Target
+from ftrans.backends.steps import overwritten_inputs
 from ftrans.compiler.expressions import Buffer
 from ftrans.compiler.forms import form_of
 from ftrans.compiler.memory import padded_size
@@ -26,7 +27,6 @@ from ftrans.compiler.schedule import (
     RowKernel,
     Schedule,
     Step,
-    all_steps,
 )
 
 _CYCLES_PER_STEP = 20
@@ -166,15 +166,7 @@ def assemble(
     assembly, spoilt = assembler.assembly, set[int]()
     around = surroundings_of(schedule.body.steps, False, target)
     for step in schedule.body.steps:
-        writers = (
-            each for each in all_steps([step]) if isinstance(each, (Kernel, Copy, LibraryCall))
-        )
-        spoilt.update(
-            slot
-            for each in writers
-            for slot, _ in assembler.places(*each.writes)
-            if 0 <= slot < count
-        )
+        spoilt |= overwritten_inputs(schedule, [step])
         if spoilt and assembly.first_donated_write is None:
             assembly.first_donated_write = assembler.here
         assembler.step(step, around)

@@ -17,8 +17,8 @@ from ftrans.backends.cpu.linker import LLVM_VERSION, Library
 from ftrans.backends.cpu.runtime import builtin_maker
 from ftrans.backends.cpu.target import host_target
 from ftrans.backends.cpu.threads import POOL_ADDRESS
+from ftrans.backends.host_calls import evaluate_at, note_lost_donation
 from ftrans.ir import Program
-from ftrans.trace import context
 
 # A shorter call keeps the GIL, since giving it up would cost more than the call.
 _LONG_CYCLES = 20_000
@@ -33,22 +33,14 @@ def _run_library_call(assembly: Assembly, number: int, arguments: int) -> None:
     step = assembly.library_calls[number]
     types = [*step.operands, *step.results]
     arrays = list(map(_view, (ctypes.c_size_t * len(types)).from_address(arguments), types))
-    evaluate = partial(step.primitive.evaluate, *arrays[: len(step.operands)], **step.params)
-    outer, context.source = context.source, step.source
     try:
-        # A user's callback may call ftrans, which enters the quiet context itself.
-        results = (
-            evaluate() if step.primitive.executes_itself else context.evaluator.quietly(evaluate)
+        results = evaluate_at(
+            step.source, step.primitive, arrays[: len(step.operands)], step.params
         )
     except Exception as error:
         if assembly.first_donated_write is not None and number >= assembly.first_donated_write:
-            error.add_note(
-                "The call had begun to overwrite its donated arguments, so they are consumed."
-            )
+            note_lost_donation(error)
         raise
-    finally:
-        context.source = outer
-    results = results if step.primitive.multiple_results else [results]
     for target, result in zip(arrays[len(step.operands) :], results, strict=True):
         target[...] = result
 

@@ -12,15 +12,11 @@ from ftrans.backends.cpu.arithmetic import Arithmetic, shuffle
 from ftrans.backends.cpu.evaluate import Evaluator
 from ftrans.backends.cpu.llvm import Function, Value, constant, constant_vector
 from ftrans.backends.cpu.target import Target
+from ftrans.backends.steps import empty_total, power_of_two, totals_among
 from ftrans.compiler.expressions import Axis, Buffer, Index, as_index, substitute
 from ftrans.compiler.schedule import Nest, Statement, Write, roots_of, with_roots
-from ftrans.primitives.reductions import reduce_max, reduce_min, reduce_prod
-from ftrans.primitives.shapes import reduce_sum
 from ftrans.promotion import bool_, real_dtype
 
-REDUCTIONS: dict[Any, Any] = {
-    each.combiner: each for each in (reduce_sum, reduce_prod, reduce_max, reduce_min)
-}
 # A running total takes at most about this many terms before it joins a larger one.
 _LONGEST_RUN = 256
 # A longer body gains little from unrolling, and takes twice as long to compile.
@@ -60,16 +56,6 @@ class Short(NamedTuple):
 class Vector(NamedTuple):
     axis: Axis
     step: int  # elements per trip
-
-
-def _identity(statement: Statement, dtype: Any) -> Any:
-    if statement.write is Write.RUNNING and statement.combiner == "add" and dtype.kind == "f":
-        return -0.0  # a running sum starts with its first element, even if that is -0
-    return REDUCTIONS[statement.combiner].identity(dtype)
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << (count - 1).bit_length()
 
 
 def lanes_for(nest: Nest, target: Target) -> int:
@@ -147,7 +133,7 @@ class NestWriter(Evaluator):
     ) -> None:
         super().__init__(function, pointer, bound)
         self.nest, self.vector, self.short, self.add_to = nest, vector, short, add_to
-        self.totals = [x for x in nest.statements if x.write in (Write.REDUCE, Write.RUNNING)]
+        self.totals = totals_among(nest.statements)
         self.across_lanes = vector is not None and vector.axis in nest.reduced
 
     def emit(self) -> None:
@@ -164,9 +150,8 @@ class NestWriter(Evaluator):
         self.loops(kept, {}, [], self.at_kept_point)
 
     def identities(self) -> list[Value]:
-        dtypes = [each.value.dtype for each in self.totals]
-        pairs = zip(self.totals, dtypes, strict=True)
-        return [self.wide(constant(_identity(x, t), t), self.width) for x, t in pairs]
+        empty = [constant(empty_total(each), each.value.dtype) for each in self.totals]
+        return [self.wide(x, self.width) for x in empty]
 
     def combine(self, totals: Sequence[Value], values: Sequence[Value]) -> list[Value]:
         return [
@@ -179,7 +164,7 @@ class NestWriter(Evaluator):
     def at_kept_point(self, point: Point, _: list[Value]) -> list[Value]:
         if self.across_lanes:
             assert self.vector is not None
-            self.use_lanes(1, _power_of_two(min(self.vector.step, self.vector.axis.extent)))
+            self.use_lanes(1, power_of_two(min(self.vector.step, self.vector.axis.extent)))
         reduced = [axis for axis in self.nest.axes if axis in self.nest.reduced]
         totals = self.loops(reduced, point, self.identities(), self.at_point)
         if self.across_lanes:
@@ -255,7 +240,7 @@ class NestWriter(Evaluator):
         def run(first: Index, count: int, values: list[Value]) -> list[Value]:
             if is_vector:
                 first += self.use_lanes(
-                    count, self.width if self.across_lanes else _power_of_two(count)
+                    count, self.width if self.across_lanes else power_of_two(count)
                 )
             if (
                 values

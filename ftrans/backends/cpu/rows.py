@@ -8,7 +8,8 @@ from typing import Any
 
 from ftrans.backends.cpu.kernels import KernelWriter, Launch, Surroundings, estimated_cycles, is_hot
 from ftrans.backends.cpu.llvm import Module
-from ftrans.backends.cpu.nests import REDUCTIONS, Blocked
+from ftrans.backends.cpu.nests import Blocked
+from ftrans.backends.steps import empty_total, locals_of
 from ftrans.compiler.expressions import Axis, Buffer, Index, Load, as_index, constant, transform
 from ftrans.compiler.schedule import Nest, RowKernel, Statement, Write, roots_of, with_roots
 from ftrans.promotion import uint8
@@ -86,7 +87,7 @@ def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[L
         moves[each.buffer] = Buffer(each.buffer.dtype, tasks * stride), task.index * stride
     for each in totals if per_task > 1 else ():
         element = Axis("element", each.buffer.size)
-        empty = constant(REDUCTIONS[each.combiner].identity(each.value.dtype), each.value.dtype)
+        empty = constant(empty_total(each), each.value.dtype)
         writer.nest(
             _moved(
                 Nest((element,), frozenset(), (Statement(each.buffer, element.index, empty),)),
@@ -100,9 +101,7 @@ def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[L
         number = writer.integer("add", first, repeat.counter)
         start = writer.axis("block", blocked.blocks, number).index * blocked.size
         row = writer.within("within", blocked.size, blocked.last, blocked.length(writer, number))
-        for buffer in dict.fromkeys(
-            x.buffer for nest in kernel.nests for x in nest.statements if x.buffer in kernel.locals
-        ):
+        for buffer in locals_of(kernel):
             width, parts = buffer.size // kernel.row.extent, 2 if buffer.dtype.kind == "c" else 1
             moves[buffer] = (
                 writer.in_scratch(Buffer(buffer.dtype, width * blocked.size)),

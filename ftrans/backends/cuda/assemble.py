@@ -27,6 +27,7 @@ from ftrans.backends.cuda.commands import (
 from ftrans.backends.cuda.products import emit_product
 from ftrans.backends.cuda.rows import emit_rows
 from ftrans.backends.cuda.writer import Layout
+from ftrans.backends.steps import overwritten_inputs
 from ftrans.compiler.schedule import (
     Branch,
     Copy,
@@ -124,17 +125,13 @@ class _Assembler:
         return [HostCall(step, tuple(map(place, step.reads)), tuple(map(place, step.writes)))]
 
 
-def _overwritten(schedule: Schedule, steps: Sequence[Step]) -> frozenset[int]:
-    writers = (x for x in all_steps(steps) if isinstance(x, (Kernel, Copy, LibraryCall)))
-    slots = {schedule.places[buffer].slot for step in writers for buffer in step.writes}
-    return frozenset(slot for slot in slots if 0 <= slot < len(schedule.inputs))
-
-
 def assemble(schedule: Schedule, marked: Sequence[Step] = ()) -> Assembly:
     """With `marked` steps, none is joined with another, and a `Mark` follows each of those."""
     assembler, steps = _Assembler(schedule, marked), schedule.body.steps
     has_checks = bool(assembler.checks.steps)
-    cut = next((n for n, step in enumerate(steps) if _overwritten(schedule, [step])), len(steps))
+    cut = next(
+        (n for n, step in enumerate(steps) if overwritten_inputs(schedule, [step])), len(steps)
+    )
     # No kernel may hold both a check and a later write that the check should prevent.
     cut = cut if any(isinstance(x, LibraryCall) for x in all_steps(steps[:cut])) else 0
     harmless = assembler.commands(steps[:cut])
@@ -148,7 +145,7 @@ def assemble(schedule: Schedule, marked: Sequence[Step] = ()) -> Assembly:
         schedule.donated,
         tuple(schedule.places[buffer].slot for buffer in schedule.body.outputs),
         frozenset(schedule.places[buffer].slot for buffer in used),
-        _overwritten(schedule, steps),
+        overwritten_inputs(schedule, steps),
         len(harmless),
     )
 

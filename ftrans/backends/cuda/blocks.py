@@ -15,7 +15,6 @@ from ftrans.backends.cuda.nests import (
     Team,
     flatten,
     lanes_per_point,
-    power_of_two,
 )
 from ftrans.backends.cuda.products import as_sum, multiplications
 from ftrans.backends.cuda.rows import LARGEST_BLOCK
@@ -26,6 +25,7 @@ from ftrans.backends.cuda.writer import (
     element_count,
     element_type,
 )
+from ftrans.backends.steps import power_of_two
 from ftrans.compiler.expressions import Buffer
 from ftrans.compiler.schedule import (
     Branch,

@@ -19,7 +19,8 @@ from ftrans.backends.cuda.card import Card, Libraries, Memory, count_cards, inst
 from ftrans.backends.cuda.commands import BLAS_ALIGNMENT
 from ftrans.backends.cuda.executable import GpuExecutable, Module, compile_modules
 from ftrans.backends.cuda.graphs import STEERING_KERNELS
-from ftrans.backends.cuda.library_calls import accepts_device_arrays, evaluate_on_host
+from ftrans.backends.cuda.library_calls import accepts_device_arrays
+from ftrans.backends.host_calls import evaluate_at
 from ftrans.compiler.pipeline import make_schedule
 from ftrans.compiler.schedule import Schedule, Step
 from ftrans.compiler.simplifier import Hints
@@ -27,7 +28,7 @@ from ftrans.control.base import executable_for
 from ftrans.device import Device, Executable, Timing
 from ftrans.ir import Program
 from ftrans.primitives.shapes import reshape
-from ftrans.trace import Params, Primitive, stage_closed
+from ftrans.trace import Params, Primitive, context, stage_closed
 
 _DLPACK_CUDA = 2
 
@@ -145,7 +146,8 @@ class GpuDevice(Device):
         if primitive.has_effects and not accepts_device_arrays(primitive):
             # It runs on the host in any case, and this way it reports the line of this very call.
             wanted = primitive.result_type(*types, **params)
-            found = evaluate_on_host(primitive, [x._value("array") for x in operands], params)
+            arrays = [x._value("array") for x in operands]
+            found = evaluate_at(context.source, primitive, arrays, params)
             return [Concrete(np.asarray(x), type) for x, type in zip(found, wanted, strict=True)]
         results = executable_for(_alone(primitive, tuple(params.items()), types), self)(operands)
         return results if primitive.multiple_results else results[0]

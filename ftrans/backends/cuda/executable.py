@@ -22,6 +22,7 @@ from ftrans.backends.cuda.commands import (
 )
 from ftrans.backends.cuda.graphs import Loaded
 from ftrans.backends.cuda.workspace import Workspace, stages_of
+from ftrans.backends.host_calls import note_lost_donation
 from ftrans.device import device_for
 
 # Of memory that no other array shares: its array, the call's list, and `getrefcount`'s argument.
@@ -149,9 +150,7 @@ class GpuExecutable:
         except BaseException as error:
             if self.assembly.overwritten:
                 self._delete_donated(operands)
-                error.add_note(
-                    "The call had begun to overwrite its donated arguments, so they are consumed."
-                )
+                note_lost_donation(error)
             raise
         self._delete_donated(operands)
         self.idle.append(workspace)

@@ -1,27 +1,19 @@
 """Library calls. Sorting, FFTs and collectives stay on the GPU; all others visit the host."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ftrans.array import ArrayType, HostArray
+from ftrans.array import ArrayType
 from ftrans.backends.cuda.card import Card
+from ftrans.backends.host_calls import evaluate_at
 from ftrans.compiler.schedule import LibraryCall
 from ftrans.primitives.fft import FourierTransform
 from ftrans.primitives.sorting import Argsort
 from ftrans.promotion import KINDS, DType, uint8
-from ftrans.trace import Params, Primitive, context
-
-
-def evaluate_on_host(primitive: Primitive, arrays: Sequence[HostArray], params: Params) -> Any:
-    """Always a list of results."""
-    evaluate = partial(primitive.evaluate, *arrays, **params)
-    # A user's callback may call ftrans, which enters the quiet context itself.
-    results = evaluate() if primitive.executes_itself else context.evaluator.quietly(evaluate)
-    return results if primitive.multiple_results else [results]
+from ftrans.trace import Primitive
 
 
 def _bits_type(type: ArrayType) -> ArrayType:
@@ -58,7 +50,7 @@ def _fourier(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]
 
 
 def _evaluate(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]:
-    return evaluate_on_host(step.primitive, operands, step.params)
+    return list(evaluate_at(step.source, step.primitive, operands, step.params))
 
 
 def accepts_device_arrays(primitive: Primitive) -> bool:
@@ -94,7 +86,7 @@ def run_library_call(
         return
     with card:
         arrays = [card.read(*each) for each in given]
-    values = evaluate_on_host(step.primitive, arrays, step.params)
+    values = evaluate_at(step.source, step.primitive, arrays, step.params)
     with card:
         for (address, type), x in zip(wanted, values, strict=True):
             card.write(address, np.require(np.broadcast_to(x, type.shape), type.dtype, "C"))

@@ -11,22 +11,14 @@ from typing import Any, NamedTuple
 
 from ftrans.backends.cuda.arithmetic import Value, number, type_name
 from ftrans.backends.cuda.writer import KernelWriter, counter_type
+from ftrans.backends.steps import empty_total, power_of_two, totals_among
 from ftrans.compiler.expressions import Accumulated, Apply, Axis, Index, as_index, substitute
 from ftrans.compiler.frames import extents_of
 from ftrans.compiler.schedule import Nest, Statement, Write, roots_of, with_roots
-from ftrans.primitives.reductions import reduce_max, reduce_min, reduce_prod
-from ftrans.primitives.shapes import reduce_sum, unravel
+from ftrans.primitives.shapes import unravel
 
 WARP = 32
-_REDUCTIONS: dict[Any, Any] = {
-    each.combiner: each for each in (reduce_sum, reduce_prod, reduce_max, reduce_min)
-}
 _GOLDEN_RATIO = 0x9E3779B1  # multiplying by it spreads any stride over the top bits
-
-
-def power_of_two(count: int) -> int:
-    """The smallest one that is not below `count`."""
-    return 1 << (max(count, 1) - 1).bit_length()
 
 
 class Team(NamedTuple):
@@ -56,7 +48,7 @@ class Flat(NamedTuple):
 
     @property
     def totals(self) -> list[Statement]:
-        return [each for each in self.statements if each.write in (Write.REDUCE, Write.RUNNING)]
+        return totals_among(self.statements)
 
 
 def with_axes(statements: Sequence[Statement], values: dict[Axis, Index]) -> tuple[Statement, ...]:
@@ -153,13 +145,6 @@ class NestWriter:
             f"for ({counter_type(extent)} term = {start}; term < {extent}; term += {step})"
         )
 
-    def identity(self, statement: Statement) -> Value:
-        dtype = statement.value.dtype
-        # Only this zero leaves the first element of a running sum as it is.
-        if statement.write is Write.RUNNING and statement.combiner == "add":
-            return number(-0.0, dtype)
-        return number(_REDUCTIONS[statement.combiner].identity(dtype), dtype)
-
     def combined(self, statement: Statement, x: Any, y: Any) -> str:
         dtype = statement.value.dtype
         operands = [Value(str(each), dtype) for each in (x, y)]
@@ -174,7 +159,7 @@ class NestWriter:
     def declare_totals(self, for_each_trip: bool = False) -> list[str]:
         names = [self.writer.fresh("total") for _ in self.flat.totals]
         for name, each in zip(names, self.flat.totals, strict=True):
-            value = str(self.identity(each))
+            value = str(number(empty_total(each), each.value.dtype))
             if for_each_trip:
                 name, value = f"{name}[]", f"{{{', '.join([value] * self.trips)}}}"
             self.writer.line(f"{type_name(each.value.dtype)} {name} = {value};")

@@ -10,7 +10,6 @@ from ftrans.backends.cuda.nests import (
     Team,
     flatten,
     lanes_per_point,
-    power_of_two,
     with_axes,
 )
 from ftrans.backends.cuda.writer import (
@@ -21,6 +20,7 @@ from ftrans.backends.cuda.writer import (
     element_count,
     element_type,
 )
+from ftrans.backends.steps import locals_of, power_of_two
 from ftrans.compiler.expressions import Axis, Buffer, Index, Load, as_index
 from ftrans.compiler.schedule import Nest, RowKernel, Statement, Write
 
@@ -90,12 +90,6 @@ def _joined(layout: Layout, flat: Flat, partials: Sequence[Buffer]) -> list[Laun
     pairs = zip(flat.totals, partials, strict=True)
     statements = tuple(each._replace(value=Load(partial, offset)) for each, partial in pairs)
     return on_grid(layout, Flat(flat.kept, term, statements, flat.kept.extent > 1))
-
-
-def locals_of(kernel: RowKernel) -> list[Buffer]:
-    """In a fixed order, so that the text is the same in every process."""
-    written = (each.buffer for nest in kernel.nests for each in nest.statements)
-    return [buffer for buffer in dict.fromkeys(written) if buffer in kernel.locals]
 
 
 def _sums_over_rows(nest: Nest, row: Axis) -> bool:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -22,10 +21,10 @@ from ftrans.backends.cuda.commands import (
     needs_host,
 )
 from ftrans.backends.cuda.graphs import Graph, Loaded, Submitter
-from ftrans.backends.cuda.library_calls import evaluate_on_host, run_library_call
-from ftrans.compiler.schedule import LibraryCall, Place
+from ftrans.backends.cuda.library_calls import run_library_call
+from ftrans.backends.host_calls import evaluate_at
+from ftrans.compiler.schedule import Place
 from ftrans.promotion import DType, bool_, int32
-from ftrans.trace import context
 
 _FEWEST_IN_GRAPH = 3  # commands; fewer are as quickly launched one by one
 _MOST_ADDRESS_SETS = 16
@@ -65,15 +64,6 @@ def stages_of(commands: Sequence[Command]) -> list[Stage]:
             else:
                 stages.append(each)
     return stages
-
-
-@contextmanager
-def _at_source_of(step: LibraryCall) -> Any:
-    outer, context.source = context.source, step.source
-    try:
-        yield
-    finally:
-        context.source = outer
 
 
 class Workspace:
@@ -150,8 +140,7 @@ class Workspace:
                 self.marks.append((stage.number, time.perf_counter()))
             else:
                 operands, results = ([*map(self.address, places)] for places in stage[1:])
-                with _at_source_of(stage.step):
-                    run_library_call(self.card, stage.step, operands, results)
+                run_library_call(self.card, stage.step, operands, results)
 
     def _submit(self, segment: Segment) -> None:
         if segment.is_graph:
@@ -194,5 +183,4 @@ class Workspace:
                 np.frombuffer(status, type.dtype, type.size, offset).reshape(type.shape)
                 for (_, type), offset in zip(step.operands[1:], detail_offsets(step), strict=False)
             ]
-            with _at_source_of(step):
-                evaluate_on_host(step.primitive, [np.array(True), *details], step.params)
+            evaluate_at(step.source, step.primitive, [np.array(True), *details], step.params)
