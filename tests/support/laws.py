@@ -59,7 +59,7 @@ def assert_agrees(program, got, plain):
             raise
 
 
-def _with_gradients(f):
+def with_gradients(f):
     def loss(n, *floats):
         results = [y for y in f(n, *floats) if y.dtype.kind == "f"]
         return sum((jnp.sum(jnp.sin(y)) / max(y.size, 1) ** 0.5 for y in results), floats[0].sum())
@@ -94,12 +94,12 @@ def jit_of_grad_is_eager(program):
     finite = tuple(np.array(np.nan_to_num(x, posinf=1, neginf=-1)) for x in program.args)
     if program.options.special:
         finite = tuple(np.array(np.where(x == 0, np.roll(x, 1) + 1, x), x.dtype) for x in finite)
-    jit_is_eager(replace(program, args=finite), _with_gradients)
+    jit_is_eager(replace(program, args=finite), with_gradients)
 
 
 def programs_are_well_formed(program):
     f = program.function()
-    for function in (f, _with_gradients(f)):
+    for function in (f, with_gradients(f)):
         check_program(ftrans.make_ir(function)(*program.arrays()))
 
 

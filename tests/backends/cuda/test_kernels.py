@@ -124,4 +124,4 @@ def test_random_programs(gpu, program):
 @settings(max_examples=6)
 @given(program=programs(lambda rng: _modest(rng)._replace(special=False)))
 def test_gradients_of_random_programs(gpu, program):
-    _holds_on(gpu, program, laws._with_gradients)
+    _holds_on(gpu, program, laws.with_gradients)
