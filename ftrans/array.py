@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -68,6 +69,10 @@ class ArrayType:
 
     def __repr__(self) -> str:
         return f"{promotion.name_of(self.dtype)}[{','.join(map(str, self.shape))}]"
+
+
+def all_match(types: Sequence[ArrayType], others: Sequence[ArrayType]) -> bool:
+    return len(types) == len(others) and all(map(ArrayType.matches, types, others))
 
 
 class Array(ArrayMethods):

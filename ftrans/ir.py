@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
-from ftrans.array import ArrayType, Literal, Shape
+from ftrans.array import ArrayType, Literal, Shape, all_match
 from ftrans.promotion import DType
 from ftrans.settings import active
 from ftrans.source import Source
@@ -39,6 +39,10 @@ class Var:
 
 
 Atom = Var | Literal
+
+
+def variables_in(atoms: Iterable[Atom]) -> list[Var]:
+    return [atom for atom in atoms if isinstance(atom, Var)]
 
 
 class Equation(NamedTuple):
@@ -165,8 +169,9 @@ def _lines(program: Program, names: dict[Var, str]) -> Iterator[str]:
         hidden = ("body", "branches", *equation.primitive.derivative_params)
         arguments = [use(atom) for atom in equation.operands]
         arguments += [f"{k}={v}" for k, v in equation.params.items() if k not in hidden]
+        call = f"{equation.primitive.name}({', '.join(arguments)})"
         results = ", ".join(map(declare, equation.results))
-        yield f"  {results}{' = ' * bool(results)}{equation.primitive.name}({', '.join(arguments)})"
+        yield f"  {results} = {call}" if results else f"  {call}"
         for inner in programs_in(equation.params):
             yield from (f"    {line}" for line in _lines(inner, dict(names)))
     yield f"  return {', '.join(map(use, program.outputs))}"
@@ -199,7 +204,7 @@ def check_program(program: Program) -> None:
         expected = primitive.result_type(*(atom.type for atom in operands), **params)
         expected = list(expected) if primitive.multiple_results else [expected]
         found = [var.type for var in results]
-        if len(found) != len(expected) or not all(map(ArrayType.matches, found, expected)):
+        if not all_match(found, expected):
             raise InvalidProgramError(f"{primitive.name} gives {expected}, not {found}")
         define(results)
     require(program.outputs, "the result")

@@ -119,15 +119,17 @@ def _describe(name: str, operands: Sequence[Any], result: Any, source: Source | 
         for x in operands
         if x.type.shape in ((), values.shape)
     ]
-    call = (
-        f"{name}({', '.join(map(str, given))})" if given and len(given) == len(operands) else name
-    )
+    call = name
+    if given and len(given) == len(operands):
+        call = f"{name}({', '.join(map(str, given))})"
     element = f" in element {list(index)} of a {result.type}" if index else ""
     if any(map(_has_nan, operands)):
         call = f"{name} was given a NaN, from an argument or a constant, and"
     if source is None or not source.backward:
-        advice = f" If the NaN is masked later, beware: {_WHERE_TRAP}" * (name in _HAVE_A_DOMAIN)
-        return f"{call} gave NaN{element}, at {source}.{advice}"
+        message = f"{call} gave NaN{element}, at {source}."
+        if name in _HAVE_A_DOMAIN:
+            message += f" If the NaN is masked later, beware: {_WHERE_TRAP}"
+        return message
     message = (
         f"A NaN arose in the backward pass, in the derivative of the operation at {source}: "
         f"{call} gave NaN{element}."

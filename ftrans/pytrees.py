@@ -1,7 +1,7 @@
 """Pytrees as the transformations use them. `ftrans.tree` and `tree_util` are the public part."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import optree
@@ -18,6 +18,11 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
         raise ValueError(
             "This pytree contains itself, or is nested absurdly deep, so it cannot be flattened."
         ) from None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """`structure.unflatten`, for a caller that knows the tree's type better than optree can."""
+    return structure.unflatten(leaves)
 
 
 def with_sorted_keys(structure: Structure) -> Structure:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ftrans.array import Array, ArrayType
+from ftrans.array import Array, ArrayType, all_match
 from ftrans.device import Device, Executable, device_for
 from ftrans.ir import Program, per_program, programs_in, structure_of
 from ftrans.primitives.elementwise import with_type_of
@@ -70,7 +70,7 @@ def _as_program(
 
 
 def check_operands(name: str, types: Sequence[ArrayType], expected: Sequence[ArrayType]) -> None:
-    if len(types) != len(expected) or not all(map(ArrayType.matches, types, expected)):
+    if not all_match(types, expected):
         raise TypeError(f"{name} got {list(types)} for a program that takes {list(expected)}.")
 
 

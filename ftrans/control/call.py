@@ -75,12 +75,10 @@ class Checkpoint(Call):
     def split(self, splitter: Splitter, operands: Sequence[Array], params: Params) -> Any:
         unknown = splitter.unknown(operands)
         parts = split_program(params["body"], unknown)
-        wanted = [position < parts.known_count for position in range(len(parts.known.outputs))]
-        results = self.bind(*partition(unknown, operands)[0], body=prune(parts.known, wanted)[0])
+        results = self.bind(*partition(unknown, operands)[0], body=parts.without_residuals())
         again, needed = prune(params["body"], parts.unknown, False)
-        later = splitter.record(
-            self, chosen(needed, operands), {"body": with_inputs(again, needed)}
-        )
+        replay = {"body": with_inputs(again, needed)}
+        later = splitter.record(self, chosen(needed, operands), replay)
         return merge(parts.unknown, results, later)
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any, body: Program) -> Any:

@@ -1,6 +1,6 @@
 """Choosing one of several programs at run time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -10,7 +10,7 @@ from ftrans.interpreters.batch import Axis, batch_flat, batch_program
 from ftrans.interpreters.dead_code import prune, with_inputs
 from ftrans.interpreters.jvp import jvp_program
 from ftrans.interpreters.masking import gated, masked_program, run_masked
-from ftrans.interpreters.split import Splitter, split_program
+from ftrans.interpreters.split import SplitProgram, Splitter, split_program
 from ftrans.interpreters.transpose import transpose_program
 from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.base import is_linear
@@ -54,42 +54,12 @@ class Cond(HoldsPrograms):
         known, waiting = partition(unknown, rest)
         out = reduce(either, (split_program(b, unknown).unknown for b in params["branches"]))
         parts = [split_program(branch, unknown, out) for branch in params["branches"]]
-        count = parts[0].known_count
-        # Branches share their lists of residuals, each filling the others' places with zeros.
-        # A residual that is an operand needs no place.
-        given = {var for part in parts for var in part.known.inputs}
-        saved = [[x for x in part.known.outputs[count:] if x not in given] for part in parts]
-
-        def known_branch(number: int, *inputs: Array) -> list[Array]:
-            program = parts[number].known
-            outputs = (*program.outputs[:count], *saved[number])
-            results, own = cut(
-                run(Program(program.inputs, program.equations, outputs), *inputs), count
-            )
-            for other, atoms in enumerate(saved):
-                results += own if other == number else [zeros(atom.type) for atom in atoms]
-            return results
-
-        def pending_branch(number: int, *inputs: Array) -> list[Array]:
-            program = parts[number].known
-            passed, *groups, tangents = cut(inputs, len(known), *map(len, saved))
-            values = dict(
-                zip((*program.inputs, *saved[number]), passed + groups[number], strict=True)
-            )
-            return run(
-                parts[number].pending, *map(values.__getitem__, program.outputs[count:]), *tangents
-            )
-
-        def staged(branch: Any, inputs: Sequence[Array]) -> Branches:
-            types = [x.type for x in inputs]
-            return tuple(stage_closed(partial(branch, i), types) for i in range(len(parts)))
-
-        results, residuals = cut(cond(index, known, staged(known_branch, known)), count)
+        shared = _SharedResiduals(parts)
+        known_branches = _staged(shared.known_branch, len(parts), known)
+        results, residuals = cut(cond(index, known, known_branches), parts[0].known_count)
         inputs = known + residuals + waiting
-        later = splitter.record(
-            self, [index, *inputs], {"branches": staged(pending_branch, inputs)}
-        )
-        return merge(out, results, later)
+        pending = {"branches": _staged(shared.pending_branch, len(parts), inputs)}
+        return merge(out, results, splitter.record(self, [index, *inputs], pending))
 
     def transpose(self, cotangents: Any, index: Any, *operands: Any, branches: Branches) -> Any:
         if is_linear(index):
@@ -97,10 +67,8 @@ class Cond(HoldsPrograms):
         linear, (flags, given) = list(map(is_linear, operands)), present(cotangents)
         require_same_path(index, *branches)
         programs = [transpose_program(branch, linear, flags) for branch in branches]
-        return [
-            None,
-            *spread(linear, cond(index, partition(linear, operands)[0] + given, programs)),
-        ]
+        known = partition(linear, operands)[0]
+        return [None, *spread(linear, cond(index, known + given, programs))]
 
     def batch_named(
         self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], *, branches: Branches
@@ -128,14 +96,51 @@ class Cond(HoldsPrograms):
         return cond(operands[0], [enabled, *operands[1:]], map(masked_program, params["branches"]))
 
 
+class _SharedResiduals:
+    """The halves of split branches, which need one signature although their residuals differ.
+
+    Each branch has a group of places for its own residuals, and fills the others with zeros.
+    """
+
+    def __init__(self, parts: Sequence[SplitProgram]) -> None:
+        self.parts, self.count = parts, parts[0].known_count
+        # A residual that is an operand needs no place.
+        given = {var for part in parts for var in part.known.inputs}
+        self.groups = [
+            [x for x in part.known.outputs[self.count :] if x not in given] for part in parts
+        ]
+
+    def known_branch(self, number: int, *known: Array) -> list[Array]:
+        program = self.parts[number].known
+        outputs = (*program.outputs[: self.count], *self.groups[number])
+        saving = Program(program.inputs, program.equations, outputs)
+        results, own = cut(run(saving, *known), self.count)
+        for other, atoms in enumerate(self.groups):
+            results += own if other == number else [zeros(atom.type) for atom in atoms]
+        return results
+
+    def pending_branch(self, number: int, *inputs: Array) -> list[Array]:
+        """It takes the known operands, every group of residuals, and the unknown operands."""
+        program, pending, _ = self.parts[number]
+        known, *groups, waiting = cut(inputs, len(program.inputs), *map(len, self.groups))
+        names = (*program.inputs, *self.groups[number])
+        values = dict(zip(names, known + groups[number], strict=True))
+        return run(pending, *(values[x] for x in program.outputs[self.count :]), *waiting)
+
+
+def _staged(branch: Callable[..., list[Array]], count: int, inputs: Sequence[Array]) -> Branches:
+    types = [x.type for x in inputs]
+    return tuple(stage_closed(partial(branch, number), types) for number in range(count))
+
+
 def _run_all_and_select(branches: Branches, index: Array, *operands: Array) -> list[Array]:
     results: list[Array] = []
     for number, branch in enumerate(branches):
         taken = eq(index, number)
         own = run_masked(branch, taken, *gated(in_any_partner(taken, branch), operands))
-        results = (
-            [select(taken, *pair) for pair in zip(own, results, strict=True)] if number else own
-        )
+        if number:
+            own = [select(taken, *pair) for pair in zip(own, results, strict=True)]
+        results = own
     return results
 
 

@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any
 
 from ftrans.array import Array, ArrayType
+from ftrans.control.base import present
 from ftrans.control.call import Call
 from ftrans.interpreters.batch import Axis, batch_flat, batch_program
-from ftrans.interpreters.dead_code import prune
+from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.interpreters.masking import masked_program, run_masked
 from ftrans.interpreters.split import Splitter
 from ftrans.ir import Equation, Program, Var
@@ -41,9 +42,8 @@ class CustomCall:
         with Stager(self.name) as stager:
             for tracer in self.closed_over:
                 stager.atom(tracer)
-            body, captured = stager.finish(
-                self.function(*(stager.new_input(x.type) for x in operands))
-            )
+            inputs = [stager.new_input(x.type) for x in operands]
+            body, captured = stager.finish(self.function(*inputs))
         tracers = [x if isinstance(x, Tracer) else None for x in captured]
         rule = partial(_rule_with_captures, self, tracers)
         params = {"rule": rule, "origin": self.origin, "reverse_only": self.reverse_only}
@@ -64,32 +64,48 @@ def _rule_with_captures(
     if all(tracer is None for tracer in captured):
         return call.rule(primals[count:], tangents[count:])
 
-    def traced(*inputs: Any) -> list[Array]:
-        stand_ins, own = cut(inputs[: len(primals)], count)
-        for tracer, stand_in in zip(captured, stand_ins, strict=True):
+    def with_stand_ins(inputs: Sequence[Any], directions: Sequence[Any]) -> Any:
+        for tracer, stand_in in zip(captured, inputs[:count], strict=True):
             if tracer is not None:
                 stand_in.interpreter.stand_ins[id(tracer)] = stand_in.variable
-        return call.rule(own, inputs[len(primals) + count :])  # type: ignore[return-value]
+        return call.rule(inputs[count:], directions[count:])
 
-    return _through_program(traced, run, primals, tangents)
+    return _rule_run_by(with_stand_ins, run, primals, tangents)
 
 
-def _through_program(
-    rule: Callable[..., Any], runner: Callable[..., list[Array]], primals: Any, tangents: Any
+def _flattened(
+    rule: Rule,
+    caller: Callable[[FlatFunction, list[Array]], Sequence[Array]],
+    primals: Sequence[Array],
+    tangents: Sequence[Any],
 ) -> Any:
-    """Trace `rule(*primals, *tangents)` to a program, and have `runner` run it."""
-    nonzero = [tangent is not None for tangent in tangents]
+    """Apply `rule` through `caller`, to which it is a function from arrays to arrays.
+
+    Those are the primals or results, and then the tangents that are not symbolic zeros.
+    """
+    nonzero, given = present(tangents)
     nonzero_out: list[bool] = []
 
     def flat(*inputs: Array) -> list[Array]:
-        results, found = rule(*inputs[: len(primals)], *spread(nonzero, inputs[len(primals) :]))
-        nonzero_out.extend(tangent is not None for tangent in found)
-        return [*results, *chosen(nonzero_out, found)]
+        values, directions = cut(inputs, len(primals))
+        results, found = rule(values, spread(nonzero, directions))
+        nonzero_out[:], found = present(found)
+        return [*results, *found]
 
-    operands = [*primals, *chosen(nonzero, tangents)]
-    program, captured = stage(flat, [x.type for x in operands])
-    results, found = cut(runner(program, *captured, *operands), len(nonzero_out))
+    results, found = cut(caller(flat, [*primals, *given]), len(nonzero_out))
     return results, spread(nonzero_out, found)
+
+
+def _rule_run_by(
+    rule: Rule, runner: Callable[..., list[Array]], primals: Sequence[Array], tangents: Any
+) -> Any:
+    """Trace `rule` to a program, and have `runner(program, *operands)` run it."""
+
+    def trace_and_run(flat: FlatFunction, operands: list[Array]) -> list[Array]:
+        program, captured = stage(flat, [x.type for x in operands])
+        return runner(program, *captured, *operands)
+
+    return _flattened(rule, trace_and_run, primals, tangents)
 
 
 class CustomCallPrimitive(Call):
@@ -129,29 +145,19 @@ class CustomCallPrimitive(Call):
         **rest: Any,
     ) -> Any:
         def batched_rule(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-            nonzero = [tangent is not None for tangent in tangents]
-            nonzero_out: list[bool] = []
+            flags = [*mapped, *chosen(present(tangents)[0], mapped)]
 
-            def flat(*inputs: Array) -> list[Array]:
-                results, found = rule(
-                    inputs[: len(primals)], spread(nonzero, inputs[len(primals) :])
-                )
-                nonzero_out.extend(tangent is not None for tangent in found)
-                return [*results, *chosen(nonzero_out, found)]
+            def map_over(flat: FlatFunction, inputs: list[Array]) -> list[Array]:
+                return batch_flat(flat, axis, inputs, flags, force=True)[0]
 
-            inputs, flags = (
-                [*primals, *chosen(nonzero, tangents)],
-                [*mapped, *chosen(nonzero, mapped)],
-            )
-            results, found = cut(batch_flat(flat, axis, inputs, flags, True)[0], len(nonzero_out))
-            return results, spread(nonzero_out, found)
+            return _flattened(rule, map_over, primals, tangents)
 
         batched, out = batch_program(body, axis, mapped, True)
         return self.bind(*operands, body=batched, rule=batched_rule, **rest), out
 
     def prune(self, equation: Equation, used: list[bool], keep_effects: bool) -> Equation:
         # The rule takes and gives everything, so only the inside can change.
-        body = prune(equation.params["body"], [True] * len(used), keep_effects)[0]
+        body = remove_dead_code(equation.params["body"], keep_effects)
         if keep_effects:
             return equation._replace(params={**equation.params, "body": body})
         rule = partial(_rule_run_by, equation.params["rule"], _run_without_effects)
@@ -164,17 +170,12 @@ class CustomCallPrimitive(Call):
 
             return _rule_run_by(params["rule"], runner, primals[1:], tangents[1:])
 
-        return self.bind(
-            enabled, *operands, **{**params, "body": masked_program(params["body"]), "rule": rule}
-        )
+        changes = {"body": masked_program(params["body"]), "rule": rule}
+        return self.bind(enabled, *operands, **(params | changes))
 
 
 def _run_without_effects(program: Program, *operands: Array) -> list[Array]:
-    return run(prune(program, [True] * len(program.outputs), False)[0], *operands)
-
-
-def _rule_run_by(rule: Rule, runner: Any, primals: Sequence[Array], tangents: Any) -> Any:
-    return _through_program(lambda *x: rule(*cut(x, len(primals))), runner, primals, tangents)
+    return run(remove_dead_code(program, keep_effects=False), *operands)
 
 
 class CustomLinear(Primitive):
@@ -208,19 +209,18 @@ class CustomLinear(Primitive):
 
     def batch_named(self, axis: Axis, operands: Sequence[Array], mapped: Any, **params: Any) -> Any:
         count, inner = params["residuals"], params["backward"]
-        variables = [
-            Var(x.type.with_shape(x.shape[flag:])) for x, flag in zip(operands, mapped, strict=True)
-        ]
+        pairs = zip(operands[count:], mapped[count:], strict=True)
+        variables = [Var(x.type.with_shape(x.shape[1:]) if flag else x.type) for x, flag in pairs]
 
         def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
             def flat(*inputs: Array) -> list[Array]:
-                return dense_tangents(variables[count:], inner(*cut(inputs, count)))
+                return dense_tangents(variables, inner(*cut(inputs, count)))
 
             flags = [*mapped[:count], *[True] * len(cotangents)]
             found = batch_flat(flat, axis, [*residuals, *cotangents], flags, True)[0]
-            return [
-                x if m else reduce_sum(x, (0,)) for x, m in zip(found, mapped[count:], strict=True)
-            ]
+            # A tangent that all examples share gets the sum of their cotangents.
+            pairs = zip(found, mapped[count:], strict=True)
+            return [x if flag else reduce_sum(x, (0,)) for x, flag in pairs]
 
         types = tuple(type.with_shape((axis.size, *type.shape)) for type in params["types"])
         results = self.bind(*operands, **{**params, "backward": backward, "types": types})
@@ -238,9 +238,8 @@ class CustomLinear(Primitive):
             )
             return run_masked(program, residuals[0], *captured, *inputs)
 
-        return self.bind(
-            enabled, *operands, **{**params, "residuals": count + 1, "backward": backward}
-        )
+        changes = {"residuals": count + 1, "backward": backward}
+        return self.bind(enabled, *operands, **(params | changes))
 
 
 custom_call = CustomCallPrimitive("custom_call")

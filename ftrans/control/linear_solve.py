@@ -1,12 +1,13 @@
 """A linear solve by any algorithm, differentiated through the equation that it solves."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ftrans.array import Array
 from ftrans.control.call import Call
 from ftrans.interpreters.batch import Axis, batch_program
-from ftrans.interpreters.dead_code import prune
+from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.interpreters.jvp import jvp_flat
 from ftrans.interpreters.masking import masked_program
 from ftrans.interpreters.split import Splitter
@@ -88,8 +89,7 @@ class LinearSolve(Call):
 
     def prune(self, equation: Equation, used: list[bool], keep_effects: bool) -> Equation:
         # The programs share their operands, so only their insides can change.
-        def pruned(program: Program) -> Program:
-            return prune(program, [True] * len(program.outputs), keep_effects)[0]
+        pruned = partial(remove_dead_code, keep_effects=keep_effects)
 
         return equation._replace(params=_changed(**equation.params, change=pruned))
 

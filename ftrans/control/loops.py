@@ -3,7 +3,7 @@
 Both bodies map `(constants, carry, slices)` to `(carry, slices)`; `while` has no slices.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ftrans.array import Array
@@ -12,14 +12,16 @@ from ftrans.interpreters.batch import Axis, batch_program
 from ftrans.interpreters.dead_code import prune, with_inputs
 from ftrans.interpreters.jvp import jvp_program
 from ftrans.interpreters.split import SplitProgram, split_program
+from ftrans.interpreters.transpose import transpose_call
 from ftrans.ir import Equation, Program
+from ftrans.primitives.elementwise import add
 from ftrans.primitives.shapes import add_mapped_axis, dense_tangents, move_axis
-from ftrans.pytrees import chosen, cut, spread
+from ftrans.pytrees import chosen, cut, merge, spread
 from ftrans.trace import Params
 
 
 def spread_through_carry(
-    flags: Sequence[bool], params: Params, transform: Any
+    flags: Sequence[bool], params: Params, transform: Callable[[list[bool]], Sequence[bool]]
 ) -> tuple[list[bool], list[bool]]:
     """Given the operands that have some property, find those that have it at any step.
 
@@ -41,6 +43,25 @@ def with_body(params: Params, body: Program, kept: Sequence[int], **changes: Any
     """The params of a loop in which each operand is replaced by `kept` operands."""
     constants, carry, _ = cut(kept, params["constants"], params["carries"])
     return {**params, "body": body, "constants": sum(constants), "carries": sum(carry), **changes}
+
+
+def step_back(
+    body: Program,
+    linear: Sequence[bool],
+    known: Sequence[Array],
+    totals: Sequence[Array],
+    cotangents: Sequence[Array | None],
+) -> list[Array]:
+    """One step of a transposed loop: a cotangent for each `linear` input of the body.
+
+    Every step reads the constants, so theirs are added to the `totals` of the later steps.
+    """
+    variables = chosen(linear, body.inputs)
+    found = transpose_call(body, merge(linear, known, variables), cotangents)
+    parts, rest = cut(chosen(linear, found), len(totals))
+    pairs = zip(totals, parts, strict=True)
+    new_totals = [total if part is None else add(total, part) for total, part in pairs]
+    return new_totals + dense_tangents(variables[len(totals) :], rest)
 
 
 class Loop(HoldsPrograms):

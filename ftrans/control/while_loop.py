@@ -6,12 +6,11 @@ from typing import Any
 
 from ftrans.array import Array, ArrayType, literal
 from ftrans.control.base import check_operands
-from ftrans.control.loops import Loop, split_body, spread_through_carry, with_body
+from ftrans.control.loops import Loop, split_body, spread_through_carry, step_back, with_body
 from ftrans.interpreters.batch import Axis, batch_flat, batch_program
-from ftrans.interpreters.dead_code import prune, remove_dead_code
+from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.interpreters.masking import gated, run_masked
 from ftrans.interpreters.split import Splitter
-from ftrans.interpreters.transpose import transpose_call
 from ftrans.ir import Program
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import is_linear
@@ -53,11 +52,10 @@ class While(Loop):
         unknown, parts = split_body(splitter.unknown(operands), params)
         if parts.unknown[0]:
             return splitter.record(self, operands, params)
-        wanted = [position < parts.known_count for position in range(len(parts.known.outputs))]
-        known = with_body(params, prune(parts.known, wanted)[0], [not flag for flag in unknown])
+        known = with_body(params, parts.without_residuals(), [not flag for flag in unknown])
         results = self.bind(*partition(unknown, operands)[0], **known)
         # Nothing is saved but the operands: the recorded loop repeats the known work.
-        replay = {**params, "body": remove_dead_code(params["body"], False)}
+        replay = {**params, "body": remove_dead_code(params["body"], keep_effects=False)}
         later = splitter.record(self, operands, replay)
         return merge(parts.unknown, results, chosen(parts.unknown, later))
 
@@ -66,29 +64,19 @@ class While(Loop):
         if parts.unknown[0]:
             return super().transpose(cotangents)
         body, first = params["body"], params["constants"]
-        fixed, start = (
-            partition(linear[:first], operands[:first])[0],
-            partition(linear[first:], operands[first:])[0],
-        )
-        variables, summed = chosen(linear, body.inputs), sum(linear[:first])
+        fixed, summed = partition(linear[:first], operands[:first])
+        start = partition(linear[first:], operands[first:])[0]
 
         def advance(state: Sequence[Array]) -> list[Array]:
             return run(parts.known, *fixed, *state)[: len(start)]
 
-        def step_back(state: Sequence[Array], carry: Sequence[Array]) -> list[Array]:
-            totals, later = cut(carry, summed)
-            inputs = merge(linear, [*fixed, *state], variables)
-            found, rest = cut(
-                chosen(linear, transpose_call(body, inputs, spread(parts.unknown, later))), summed
-            )
-            totals = [
-                t if part is None else ew.add(t, part)
-                for t, part in zip(totals, found, strict=True)
-            ]
-            return totals + dense_tangents(variables[summed:], rest)
+        def retreat(state: Sequence[Array], carry: Sequence[Array]) -> list[Array]:
+            totals, later = cut(carry, len(summed))
+            return step_back(body, linear, [*fixed, *state], totals, spread(parts.unknown, later))
 
-        last = dense_tangents(variables, [None] * summed + chosen(parts.unknown, cotangents))
-        return spread(linear, _reverse_sweep(body, advance, step_back, start, last))
+        given = [None] * len(summed) + chosen(parts.unknown, cotangents)
+        last = dense_tangents(chosen(linear, body.inputs), given)
+        return spread(linear, _reverse_sweep(body, advance, retreat, start, last))
 
     def batch_named(
         self, axis: Axis, operands: Sequence[Array], mapped: Sequence[bool], **params: Any
@@ -109,9 +97,8 @@ class While(Loop):
             return reduce_max(running, (0,))
 
         def step(_: Array, *carry: Array) -> list[Array]:
-            new, _mapped = batch_flat(
-                partial(_step_if_running, body, first), axis, [*fixed, *carry], flags, True
-            )
+            one_example = partial(_step_if_running, body, first)
+            new = batch_flat(one_example, axis, [*fixed, *carry], flags, force=True)[0]
             return [any_running(new[0]), *new]
 
         return while_flat(step, [any_running(carry[0]), *carry])[1:], flags[first:]
@@ -143,11 +130,11 @@ def _step_if_running(body: Program, constants: int, *operands: Array) -> list[Ar
 def _reverse_sweep(
     body: Program,
     advance: Callable[[Sequence[Array]], list[Array]],
-    step_back: Callable[[Sequence[Array], Sequence[Array]], list[Array]],
+    retreat: Callable[[Sequence[Array], Sequence[Array]], list[Array]],
     start: Sequence[Array],
     cotangents: Sequence[Array],
 ) -> list[Array]:
-    """Apply `step_back` to the loop's states from last to first, holding few of them at once.
+    """Apply `retreat` to the loop's states from last to first, holding few of them at once.
 
     State `i` is found by advancing from state `i & (i + 1)`, which is always still in its slot.
     That takes log2(steps) / 2 replays a step.
@@ -162,11 +149,8 @@ def _reverse_sweep(
 
     def advance_in_slots(step: Array, slots: Sequence[Array]) -> tuple[Array, Array, list[Array]]:
         state, step = advance(load(slots, step)), ew.add(step, 1)
-        return (
-            state[0],
-            step,
-            [write_row(s, slot(step), x) for s, x in zip(slots, state, strict=True)],
-        )
+        pairs = zip(slots, state, strict=True)
+        return state[0], step, [write_row(stack, slot(step), x) for stack, x in pairs]
 
     def to_the_end(_: Array, step: Array, *slots: Array) -> list[Array]:
         running, step, new = advance_in_slots(step, slots)
@@ -182,7 +166,7 @@ def _reverse_sweep(
 
         saved = ew.bit_and(target, remaining)
         slots = while_flat(to_target, [ew.lt(saved, target), saved, *slots])[2:]
-        return [ew.gt(target, 0), target, *slots, *step_back(load(slots, target), later)]
+        return [ew.gt(target, 0), target, *slots, *retreat(load(slots, target), later)]
 
     zero = literal(0, uint32, Weak.NO)
     slots = [write_row(zeros(x.type.with_shape((_SLOTS, *x.shape))), slot(zero), x) for x in start]

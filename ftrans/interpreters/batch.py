@@ -84,7 +84,9 @@ def batch_flat(
     """Map `function`. Returns its results and which are mapped; those in `force` always are."""
     with Batcher(axis) as batcher:
         results, mapped_out = batcher.unpack(function(*batcher.pack(operands, mapped)))
-    for position, forced in enumerate([force] * len(results) if isinstance(force, bool) else force):
+    if isinstance(force, bool):
+        force = [force] * len(results)
+    for position, forced in enumerate(force):
         if forced and not mapped_out[position]:
             results[position] = add_mapped_axis(results[position], axis.size)
             mapped_out[position] = True

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ftrans.ir import Program, Var, per_program
+from ftrans.ir import Program, Var, per_program, variables_in
 from ftrans.pytrees import chosen
 
 
@@ -30,8 +30,8 @@ def remove_dead_code(program: Program, keep_effects: bool = True) -> Program:
 
 
 def count_uses(program: Program) -> Counter[Var]:
-    atoms = [*program.outputs, *(x for each in program.equations for x in each.operands)]
-    return Counter(x for x in atoms if type(x) is Var)
+    operands = [x for equation in program.equations for x in equation.operands]
+    return Counter(variables_in([*program.outputs, *operands]))
 
 
 def with_inputs(program: Program, keep: Sequence[bool]) -> Program:

@@ -51,7 +51,9 @@ class Differentiator(Interpreter):
     description = "grad or jvp"
 
     def unpack(self, values: Sequence[Any]) -> tuple[list[Array], list[Array | None], bool]:
-        primals, tangents, any_tangent = [], [], False
+        """The primals, the tangents, and whether there is any tangent."""
+        primals, any_tangent = [], False
+        tangents: list[Array | None] = []
         for x in values:
             if type(x) is Dual and x.interpreter is self:
                 primals.append(x.primal)
@@ -59,8 +61,8 @@ class Differentiator(Interpreter):
                 any_tangent = True
             else:
                 primals.append(x)
-                tangents.append(None)  # type: ignore[arg-type]
-        return primals, tangents, any_tangent  # type: ignore[return-value]
+                tangents.append(None)
+        return primals, tangents, any_tangent
 
     def pack(self, primals: Sequence[Array], tangents: Sequence[Array | None]) -> list[Array]:
         pairs = zip(primals, tangents, strict=True)

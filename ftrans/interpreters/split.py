@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ftrans.array import Array, ArrayType
+from ftrans.interpreters.dead_code import prune
 from ftrans.ir import Program, per_program
 from ftrans.pytrees import chosen, merge, partition
 from ftrans.trace import (
@@ -48,7 +49,7 @@ class Pending(NamedTuple):
     """The part of a function that waits: `program(*residuals, *unknown inputs)`."""
 
     program: Program
-    residuals: list[Array]
+    residuals: Sequence[Array]
 
 
 def split_flat(
@@ -74,6 +75,11 @@ class SplitProgram(NamedTuple):
     def known_count(self) -> int:
         return self.unknown.count(False)
 
+    def without_residuals(self) -> Program:
+        """`known inputs -> known results`, for a caller that will compute the residuals again."""
+        wanted = [position < self.known_count for position in range(len(self.known.outputs))]
+        return prune(self.known, wanted)[0]
+
 
 @per_program
 def split_program(
@@ -88,7 +94,7 @@ def split_program(
             force,
         )
         found.extend((pending.program, unknown_out))
-        return results + pending.residuals
+        return [*results, *pending.residuals]
 
     known = stage_closed(known_part, partition(unknown, program.input_types)[0])
     return SplitProgram(known, *found)

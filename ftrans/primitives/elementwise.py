@@ -12,6 +12,7 @@ import numpy as np
 from ftrans import promotion
 from ftrans.array import Array, ArrayType, HostArray, literal
 from ftrans.primitives.base import broadcast_shapes, common_weakness, is_linear, require_same_dtype
+from ftrans.primitives.rounding import float32_rounded_to_odd, fused_multiply_add
 from ftrans.primitives.shapes import broadcast, sum_to_shape, with_mapped_rank
 from ftrans.promotion import KINDS, DType, Weak
 from ftrans.trace import Primitive, context
@@ -79,13 +80,14 @@ class Elementwise(Primitive):
         return result, None if total is None else broadcast(total, result.type.shape)
 
     def transpose(self, cotangent: Array, *operands: Any, **params: Any) -> Sequence[Array | None]:
-        if not self.adjoints:
+        # A product is linear in either factor, but not in both at once.
+        if not self.adjoints or (self is mul and all(map(is_linear, operands))):
             return super().transpose(cotangent, *operands)
         cotangents: list[Array | None] = []
         for x, adjoint in zip(operands, self.adjoints, strict=True):
             if not is_linear(x):
                 cotangents.append(None)
-            elif adjoint is None or (self is mul and all(map(is_linear, operands))):
+            elif adjoint is None:
                 return super().transpose(cotangent, *operands)
             else:
                 cotangents.append(sum_to_shape(adjoint(cotangent, *operands), x.type.shape))
@@ -111,7 +113,7 @@ class Select(Conditional):
 class Convert(Elementwise):
     """Change dtype or weakness. Floats saturate when they become integers, and NaN becomes 0."""
 
-    def __call__(self, x: Array, dtype: DType, weak: Weak = Weak.NO) -> Array:  # type: ignore
+    def __call__(self, x: Array, dtype: DType, weak: Weak = Weak.NO) -> Array:
         type = x.type
         if type.dtype == dtype and (type.weak == weak or type.kind in "bk"):
             return x
@@ -135,16 +137,9 @@ class Convert(Elementwise):
 _integer_limits = lru_cache(np.iinfo)
 
 
-def _round_to_odd(x: HostArray) -> HostArray:
-    """Truncate to float32 and set the last bit if any were lost, so no false tie arises."""
-    nearest = x.astype(np.float32)
-    truncated = nearest.view(np.uint32) - (np.abs(nearest) > np.abs(x))
-    return np.asarray(truncated | (nearest != x), np.uint32).view(np.float32)
-
-
 def _convert(x: HostArray, *, dtype: DType, weak: Weak) -> HostArray:
     if dtype == promotion.bfloat16 and x.dtype == promotion.float64:
-        x = _round_to_odd(x)  # before version 0.7, ml_dtypes would round twice
+        x = float32_rounded_to_odd(x)  # before version 0.7, ml_dtypes would round twice
     if KINDS[x.dtype] != "f" or dtype.kind not in "iu":
         return x.astype(dtype, copy=False)
     limits, wide = _integer_limits(dtype), x.astype(np.float64)
@@ -156,7 +151,7 @@ def _convert(x: HostArray, *, dtype: DType, weak: Weak) -> HostArray:
 class Bitcast(Elementwise):
     """Read the bits of each element as another dtype of the same width."""
 
-    def __call__(self, x: Array, dtype: DType) -> Array:  # type: ignore[override]
+    def __call__(self, x: Array, dtype: DType) -> Array:
         return self.bind(x, dtype=dtype)
 
     def infer_type(self, x: ArrayType, *, dtype: DType) -> ArrayType:
@@ -391,40 +386,10 @@ def with_type_of(x: Array, type: ArrayType) -> Array:
     return convert(x, type.dtype, type.weak)
 
 
-def _two_sum(x: HostArray, y: HostArray) -> tuple[HostArray, HostArray]:
-    total = x + y
-    from_y = total - x
-    return total, (x - (total - from_y)) + (y - from_y)
-
-
-def _sum_rounded_to_odd(x: HostArray, y: HostArray) -> HostArray:
-    """A float64 sum whose last bit records that it is inexact, so it can be rounded again."""
-    total, error = _two_sum(x, y)
-    needs_step = (np.abs(error) > 0) & (np.asarray(total).view(np.int64) & 1 == 0)
-    return np.where(needs_step, np.nextafter(total, error * np.inf), total)
-
-
-def _fused_multiply_add(x: HostArray, y: HostArray, z: HostArray) -> HostArray:
-    """Boldo and Melquiond's emulation. Only a subnormal float64 result is rounded twice."""
-    if x.dtype != np.float64:
-        return _sum_rounded_to_odd(x.astype(np.float64) * y, z.astype(np.float64)).astype(x.dtype)
-    # Work on the fractions, where nothing overflows or vanishes.
-    (a, a_exponent), (b, b_exponent), (c, c_exponent) = np.frexp(x), np.frexp(y), np.frexp(z)
-    gap = c_exponent - (a_exponent + b_exponent)
-    a_high, b_high = np.rint(a * 2.0**26) / 2.0**26, np.rint(b * 2.0**26) / 2.0**26
-    a_low, b_low, product = a - a_high, b - b_high, a * b
-    error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
-    high, low = _two_sum(product, np.ldexp(c, np.clip(gap, -200, 200)))
-    exact = np.ldexp(high + _sum_rounded_to_odd(low, error), a_exponent + b_exponent)
-    exact = np.where(np.isfinite(z) & (gap <= 200), exact, z)
-    plain = np.where((z == 0) & (product != 0), x * y, x * y + z)
-    return np.where(np.isfinite(product) & (product != 0) & (z != 0), exact, plain)
-
-
 # `x * y + z` with one rounding. Only the compiler's polynomials and products use it.
 fma: Elementwise = Elementwise(
     "fma",
-    _fused_multiply_add,
+    fused_multiply_add,
     "f",
     lambda t, out, x, y, z: mul(t, y),
     lambda t, out, x, y, z: mul(x, t),

@@ -87,9 +87,8 @@ class Arguments:
         self.fun, self.args, self.kwargs = fun, args, kwargs
         self.keywords = sorted(kwargs)
         self.is_static = static.flags(len(args), self.keywords)
-        self.dynamic, self._declared = pytrees.partition(
-            self.is_static, [*args, *map(kwargs.get, self.keywords)]
-        )
+        self.values = [*args, *map(kwargs.get, self.keywords)]
+        self.dynamic, self._declared = pytrees.partition(self.is_static, self.values)
         leaves, self.structure = pytrees.flatten(self.dynamic)
         self._traced = list(map(is_array_like, leaves))
         if abstract:
@@ -163,17 +162,15 @@ class Arguments:
     def donated(self, selection: Selection) -> list[bool]:
         """Which operands belong to the selected arguments."""
         flags = selection.flags(len(self.args), self.keywords)
-        pairs = zip(
-            pytrees.partition(self.is_static, flags)[0], self.structure.children(), strict=True
-        )
+        of_dynamic = pytrees.partition(self.is_static, flags)[0]
+        pairs = zip(of_dynamic, self.structure.children(), strict=True)
         leaves = [flag for flag, child in pairs for _ in range(child.num_leaves)]
         return pytrees.chosen(self._traced, leaves)
 
     def call_with(self, operands: Sequence[Array]) -> Any:
         """Call the function with these in place of the operands."""
-        dynamic: Any = self.structure.unflatten(
-            pytrees.merge(self._traced, self._undeclared, operands)
-        )
+        leaves = pytrees.merge(self._traced, self._undeclared, operands)
+        dynamic = pytrees.unflatten(self.structure, leaves)
         values = pytrees.merge(self.is_static, dynamic, self._declared)
         positional, named = pytrees.cut(values, len(self.args))
         by_keyword = dict(zip(self.keywords, named, strict=True))

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
-from ftrans import pytrees
 from ftrans.array import as_array
 from ftrans.boundary import user_facing
 from ftrans.control import call
 from ftrans.transforms.shapes import trace_call
-from ftrans.transforms.trees import as_positions
+from ftrans.transforms.trees import require_callable
 
 
 def everything_saveable(*_: Any, **__: Any) -> bool:
@@ -39,20 +38,15 @@ def checkpoint(
         raise TypeError(f"policy must come from `ftrans.checkpoint_policies`, not be {policy!r}.")
     if fun is None:
         return partial(checkpoint, policy=policy, static_argnums=static_argnums)
+    require_callable(fun, "checkpoint")
     if policy is everything_saveable:
         return fun
 
     @wraps(fun, updated=())
     @user_facing
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        static = {position % len(args) for position in as_positions(static_argnums)}
-        traced = [position not in static for position in range(len(args))]
-        fixed, rest = pytrees.partition(traced, args)
-        body, captured, operands, outputs = trace_call(
-            lambda *given, **named: fun(*pytrees.merge(traced, fixed, given), **named), rest, kwargs
-        )
-        return outputs.unflatten(
-            call.checkpoint.bind(*captured, *map(as_array, operands), body=body)
-        )
+        body, captured, operands, outputs = trace_call(fun, args, kwargs, static_argnums)
+        results = call.checkpoint.bind(*captured, *map(as_array, operands), body=body)
+        return outputs.unflatten(results)
 
     return checkpointed

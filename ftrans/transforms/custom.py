@@ -57,7 +57,7 @@ class _Invocation:
         self.output_types: list[ArrayType] = []
 
     def arguments(self, leaves: Sequence[Array]) -> list[Any]:
-        return merge(self.flags, self.static, self.inputs.unflatten(leaves))  # type: ignore[arg-type]
+        return merge(self.flags, self.static, pytrees.unflatten(self.inputs, leaves))
 
     def function(self, *leaves: Array) -> list[Array]:
         return self.results(self.owner.fun(*self.arguments(leaves)), self.owner.label)

@@ -10,11 +10,11 @@ import optree
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, Concrete, as_array, is_array_like
 from ftrans.boundary import user_facing
-from ftrans.interpreters.jvp import jvp_flat
+from ftrans.interpreters.jvp import Differentiator, jvp_flat
 from ftrans.interpreters.split import Pending, split_flat
 from ftrans.interpreters.transpose import pull_back
 from ftrans.primitives.elementwise import with_type_of
-from ftrans.primitives.shapes import zeros
+from ftrans.primitives.shapes import dense_tangents, zeros
 from ftrans.pytrees import Structure, chosen, spread
 from ftrans.trace import FlatFunction, context, run
 from ftrans.transforms.shapes import abstract_type
@@ -87,8 +87,10 @@ class WithAux:
                 f"returned {pytrees.describe(pytrees.flatten(result)[1])}."
             )
         differentiator = context.interpreter
+        assert isinstance(differentiator, Differentiator)
+
         leaves, structure = pytrees.flatten(result[1])
-        primals = differentiator.unpack(leaves)[0]  # type: ignore[attr-defined]
+        primals = differentiator.unpack(leaves)[0]
         self.aux = pytrees.with_sorted_keys(structure).unflatten(primals)
         return result[0]
 
@@ -125,9 +127,11 @@ class LinearMap:
 
     def push(self, *tangents: Any) -> Any:
         given = flatten_tangents(tangents, self.inputs, self.input_types, "tangents", "primals")
-        found = run(
-            self.pending.program, *self.pending.residuals, *(t for t in given if t is not None)
-        )
+        program, residuals = self.pending
+        # A tangent of dtype `float0` stands for zeros.
+        inexact = [type.kind in "fc" for type in self.input_types]
+        dense = dense_tangents(program.inputs[len(residuals) :], chosen(inexact, given))
+        found = run(program, *residuals, *dense)
         return tangent_tree(self.outputs, self.output_types, spread(self.nonzero, found))
 
     def pull(self, cotangent: Any) -> Any:
@@ -161,7 +165,7 @@ class Derivative:
 
 def _flatten_derivative(derivative: Derivative) -> Any:
     program, residuals = derivative.linear.pending
-    emptied = Pending(program, ())  # type: ignore[arg-type]  # a tuple, to be hashable
+    emptied = Pending(program, ())  # a tuple, to be hashable
     return residuals, (replace(derivative.linear, pending=emptied), derivative.backward)
 
 
@@ -189,9 +193,8 @@ def linearize_flat(flat: Flattened, primals: Sequence[Array]) -> tuple[list[Arra
     types = tuple([x.type for x in primals])
     pending = _record(tangent_function, chosen(inexact, types))
     output_types = tuple([x.type for x in results])
-    return results, LinearMap(
-        pending, flat.inputs, types, flat.structure, output_types, tuple(nonzero)
-    )
+    linear = LinearMap(pending, flat.inputs, types, flat.structure, output_types, tuple(nonzero))
+    return results, linear
 
 
 def _record(function: FlatFunction, types: Sequence[ArrayType]) -> Pending:

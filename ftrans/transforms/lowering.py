@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from ftrans.array import all_match
 from ftrans.boundary import user_facing
 from ftrans.device import device_for
+from ftrans.pytrees import chosen
 from ftrans.transforms.arguments import Arguments, Selection
-from ftrans.transforms.shapes import ShapeDtypeStruct
+from ftrans.transforms.shapes import result_shapes
 from ftrans.transforms.traces import Trace
 
 
@@ -20,17 +22,13 @@ class Lowered:
         self._types = arguments.key.types
         self._device = device_for([*trace.captured, *arguments.operands])
         labelled = [*enumerate(arguments.args), *sorted(arguments.kwargs.items())]
-        self._fixed: dict[Any, Any] = dict(
-            pair for pair, flag in zip(labelled, arguments.is_static, strict=True) if flag
-        )
+        # The static arguments, by position or keyword.
+        self._fixed: dict[int | str, Any] = dict(chosen(arguments.is_static, labelled))
 
     @property
     def out_info(self) -> Any:
         """The shapes and dtypes of the result."""
-        return self._trace.outputs.unflatten(
-            ShapeDtypeStruct(type.shape, type.dtype, weak_type=bool(type.weak))
-            for type in self._trace.program.output_types
-        )
+        return result_shapes(self._trace.program, self._trace.outputs)
 
     def as_text(self) -> str:
         """The traced program."""
@@ -50,9 +48,7 @@ class Lowered:
                 else:
                     kwargs[label] = value
             given = Arguments(self._trace.fun, self._static, positional, kwargs).key.types
-            if len(given) != len(self._types) or not all(
-                a.matches(b) for a, b in zip(given, self._types, strict=True)
-            ):
+            if not all_match(given, self._types):
                 raise TypeError(
                     f"This was compiled for arguments of the types {list(self._types)}, but got "
                     f"{list(given)}. Call the jitted function itself to compile for those."

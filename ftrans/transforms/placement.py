@@ -56,10 +56,8 @@ def block_until_ready(x: Any) -> Any:
 class _EagerWherePossible(Interpreter):
     def apply(self, primitive: Primitive, operands: Any, params: Params) -> Any:
         traced = any(isinstance(x, Tracer) for x in operands)
-        outer, context.interpreter = (
-            context.interpreter,
-            self.parent if traced else context.evaluator,
-        )
+        outer = context.interpreter
+        context.interpreter = self.parent if traced else context.evaluator
         try:
             return context.interpreter.apply(primitive, operands, params)
         finally:

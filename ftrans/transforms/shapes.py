@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, is_array_like, type_of
 from ftrans.boundary import user_facing
 from ftrans.ir import Program
 from ftrans.trace import stage
-from ftrans.transforms.trees import as_positions, flatten_result, name_of
+from ftrans.transforms.trees import flatten_result, name_of, positions_within
 
 
 class ShapeDtypeStruct:
@@ -45,29 +45,40 @@ def typeof(x: Any) -> ArrayType:
     return abstract_type(x)
 
 
-def trace_call(
-    fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> tuple[Program, list[Array], list[Any], pytrees.Structure]:
-    """Trace `fun` on the types of its arguments. Leaves that are not arrays stay as they are.
+class TracedCall(NamedTuple):
+    program: Program  # it takes `captured`, and then `operands`
+    captured: list[Array]
+    operands: list[Any]
+    outputs: pytrees.Structure
 
-    Returns the program, its captured values, its other operands, and the result's structure.
+
+def trace_call(
+    fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], static_argnums: Any = ()
+) -> TracedCall:
+    """Trace `fun` on the types of its arguments.
+
+    Those in `static_argnums`, and leaves that are not arrays, stay as they are.
     """
-    leaves, structure = pytrees.flatten((tuple(args), kwargs))
+    positions = positions_within(fun, static_argnums, len(args), "static_argnums")
+    is_static = [position in positions for position in range(len(args))]
+    dynamic, fixed = pytrees.partition(is_static, args)
+    leaves, structure = pytrees.flatten((dynamic, kwargs))
     traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
     static, operands = pytrees.partition(traced, leaves)
     outputs = []
 
     def flat(*inputs: Array) -> list[Array]:
-        positional, named = structure.unflatten(pytrees.merge(traced, static, inputs))  # type: ignore[misc]
-        results, found = flatten_result(fun(*positional, **named), f"The result of {name_of(fun)}")
+        given, named = pytrees.unflatten(structure, pytrees.merge(traced, static, inputs))
+        result = fun(*pytrees.merge(is_static, given, fixed), **named)
+        results, found = flatten_result(result, f"The result of {name_of(fun)}")
         outputs.append(found)
         return results
 
     program, captured = stage(flat, list(map(abstract_type, operands)), name_of(fun))
-    return program, captured, operands, outputs[0]
+    return TracedCall(program, captured, operands, outputs[0])
 
 
-def _shapes(program: Program, structure: pytrees.Structure) -> Any:
+def result_shapes(program: Program, structure: pytrees.Structure) -> Any:
     return structure.unflatten(
         ShapeDtypeStruct(t.shape, t.dtype, weak_type=bool(t.weak)) for t in program.output_types
     )
@@ -77,7 +88,7 @@ def _shapes(program: Program, structure: pytrees.Structure) -> Any:
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The shapes and dtypes of `fun(*args, **kwargs)`, found without computing it."""
     program, _, _, structure = trace_call(fun, args, kwargs)
-    return _shapes(program, structure)
+    return result_shapes(program, structure)
 
 
 def make_ir(
@@ -88,12 +99,7 @@ def make_ir(
     @wraps(fun, updated=())
     @user_facing
     def traced(*args: Any, **kwargs: Any) -> Any:
-        static = {position % len(args) for position in as_positions(static_argnums)}
-        flags = [position not in static for position in range(len(args))]
-        fixed, rest = pytrees.partition(flags, args)
-        program, _, _, structure = trace_call(
-            lambda *given, **named: fun(*pytrees.merge(flags, fixed, given), **named), rest, kwargs
-        )
-        return (program, _shapes(program, structure)) if return_shape else program
+        program, _, _, structure = trace_call(fun, args, kwargs, static_argnums)
+        return (program, result_shapes(program, structure)) if return_shape else program
 
     return traced

@@ -177,17 +177,13 @@ def write_shortcut(
     writer.require(f"active.settings is {writer.name_of(active.settings)}")
     writer.require("type(context.interpreter) is Evaluator")
     names = writer.unpack("args", len(arguments.args))
-    values, kwargs = (
-        [*arguments.args, *map(arguments.kwargs.get, arguments.keywords)],
-        arguments.kwargs,
-    )
-    if kwargs:
+    if kwargs := arguments.kwargs:
         writer.require(f"list(kwargs) == {writer.name_of(list(kwargs))}")
         by_keyword = dict(zip(kwargs, writer.unpack("kwargs.values()", len(kwargs)), strict=True))
         names += [by_keyword[keyword] for keyword in arguments.keywords]
     else:
         writer.require("not kwargs")
-    for name, value, is_static in zip(names, values, arguments.is_static, strict=True):
+    for name, value, is_static in zip(names, arguments.values, arguments.is_static, strict=True):
         (writer.match_static if is_static else writer.match_tree)(name, value)
     for guard in guards:
         writer.require(guard.source(writer.name_of))
@@ -199,11 +195,15 @@ def write_shortcut(
         operands="".join(f"{x}, " for x in [*map(writer.name_of, captured), *writer.operands]),
         results=("\n" + " " * 16).join(writer.results),
     )
-    namespace = writer.namespace
-    namespace |= {"attempt": trace.executable(device).attempt}
-    namespace |= {"convert_and_run": _with_conversions(trace, device)}
-    namespace |= {"hits": hits, "Evaluator": Evaluator}
-    namespace |= {"active": active, "context": context, "hide_own_frames": hide_own_frames}
+    namespace = writer.namespace | {
+        "attempt": trace.executable(device).attempt,
+        "convert_and_run": _with_conversions(trace, device),
+        "hits": hits,
+        "Evaluator": Evaluator,
+        "active": active,
+        "context": context,
+        "hide_own_frames": hide_own_frames,
+    }
     exec(compile(source, f"{PACKAGE_FOLDER}<jit shortcut>", "exec"), namespace)
     # Left in its own globals, the function would be part of a cycle, and be freed late.
     return namespace.pop("shortcut")

@@ -64,9 +64,10 @@ def require_same_structure(
 ) -> None:
     if found != expected:
         path, left, right = pytrees.first_difference(found, expected)
+        where = f"at {path} " if path else ""
         raise TypeError(
             f"{what} must have the structure of {reference}, but "
-            f"{f'at {path} ' if path else ''}it is {left} where {reference} has {right}."
+            f"{where}it is {left} where {reference} has {right}."
         )
 
 
@@ -80,7 +81,7 @@ class Flattened:
         self.what = what or f"The result of {name_of(function)}"
 
     def __call__(self, *leaves: Any) -> list[Array]:
-        result = self.function(*self.inputs.unflatten(leaves))  # type: ignore[misc]
+        result = self.function(*pytrees.unflatten(self.inputs, leaves))
         flat, self.structure = flatten_result(result, self.what)
         require_not_escaped(flat)
         return flat
@@ -95,17 +96,22 @@ def as_positions(argnums: Any, what: str = "argnums") -> tuple[int, ...]:
         ) from None
 
 
+def positions_within(function: Any, argnums: Any, count: int, what: str = "argnums") -> list[int]:
+    """`argnums` as positions from the front, for a call with `count` positional arguments."""
+    positions = as_positions(argnums, what)
+    if not all(-count <= position < count for position in positions):
+        raise TypeError(
+            f"{what}={argnums} refers to a positional argument that is missing: "
+            f"{name_of(function)} was called with {count}."
+        )
+    return [position % count for position in positions]
+
+
 def select_arguments(
     function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[int]]:
     """`function` with all arguments fixed but those in `argnums`, and their positions."""
-    positions = as_positions(argnums)
-    if not all(-len(args) <= position < len(args) for position in positions):
-        raise TypeError(
-            f"argnums={argnums} refers to a positional argument that is missing: "
-            f"{name_of(function)} was called with {len(args)}."
-        )
-    chosen = [position % len(args) for position in positions]
+    chosen = positions_within(function, argnums, len(args))
     if len(set(chosen)) != len(chosen):
         raise ValueError(f"argnums={argnums} names an argument twice.")
 

@@ -1,5 +1,6 @@
 """Mapping a function over an axis of its arguments."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial, wraps
 from typing import Any
@@ -23,7 +24,13 @@ def _common_size(
     size: int | None,
     names: Callable[[], list[str]],
 ) -> int:
-    first = "axis_size"
+    first: int | None = None  # the leaf that gave the size
+
+    def described(number: int | None) -> str:
+        if number is None:
+            return "axis_size"
+        return f"{names()[number]} (shape {leaves[number].shape})"
+
     for number, (leaf, axis) in enumerate(zip(leaves, axes, strict=True)):
         if axis is None:
             continue
@@ -36,21 +43,15 @@ def _common_size(
                 "Give it `None` in `in_axes` if every example shares it."
             )
         if size is None:
-            size, first = shape[axis], number  # type: ignore[assignment]
+            size, first = shape[axis], number
         elif shape[axis] != size:
-            other = (
-                first
-                if isinstance(first, str)
-                else f"{names()[first]} (shape {leaves[first].shape})"
-            )
             raise ValueError(
-                f"{caller} got mapped axes of different sizes: {size} for {other}, but "
-                f"{shape[axis]} for {names()[number]} (shape {shape})."
+                f"{caller} got mapped axes of different sizes: {size} for {described(first)}, "
+                f"but {shape[axis]} for {described(number)}."
             )
     if size is None:
-        raise ValueError(
-            f"{caller} needs an argument to map over{', or an `axis_size`' * (caller == 'vmap')}."
-        )
+        alternative = ", or an `axis_size`" if caller == "vmap" else ""
+        raise ValueError(f"{caller} needs an argument to map over{alternative}.")
     return size
 
 
@@ -67,6 +68,8 @@ def _placed(
                 f"{caller}: result{path()} differs by example, but its out_axes is None."
             )
         return x
+    if not isinstance(axis, int):
+        raise TypeError(f"{caller}: out_axes holds integers and None, not {axis!r}.")
     if isinstance(x, np.ndarray) and x.dtype == promotion.float0:
         return np.moveaxis(np.zeros((size, *x.shape), x.dtype), 0, axis)
     if not isinstance(x, Array):
@@ -97,6 +100,8 @@ def vmap(
     where the axis goes in the results. Collectives such as `lax.psum` refer to `axis_name`.
     """
     require_callable(fun, "vmap")
+    if axis_size is not None and (axis_size := operator.index(axis_size)) < 0:
+        raise ValueError(f"vmap: axis_size cannot be negative, but it is {axis_size}.")
     return map_over("vmap", fun, in_axes, out_axes, axis_name, axis_size)
 
 
@@ -126,9 +131,8 @@ def map_over(
 
         def names() -> list[str]:
             keys = sorted(kwargs)
-            return leaf_names(
-                argument_names(fun, len(args)) + keys, [*args, *map(kwargs.get, keys)]
-            )
+            values = [*args, *map(kwargs.get, keys)]
+            return leaf_names(argument_names(fun, len(args)) + keys, values)
 
         size = _common_size(caller, leaves, axes, axis_size, names)
         mapped = [axis is not None for axis in axes]
@@ -138,7 +142,8 @@ def map_over(
         outputs: list[Any] = []
 
         def flat(*examples: Array) -> list[Any]:
-            positional, named = structure.unflatten(pytrees.merge(mapped, shared, examples))  # type: ignore[misc]
+            given = pytrees.merge(mapped, shared, examples)
+            positional, named = pytrees.unflatten(structure, given)
             results, found = pytrees.flatten(fun(*positional, **named))
             outputs.append(found)
             require_not_escaped(results)
