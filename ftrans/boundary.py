@@ -1,5 +1,6 @@
 """Where the user's code calls ftrans: errors lose our frames, and NaNs are reported."""
 
+import linecache
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -7,12 +8,13 @@ from types import FunctionType, TracebackType
 from typing import Any, TypeVar
 
 from ftrans import nans
+from ftrans.errors import InvalidProgramError
 from ftrans.settings import active
 from ftrans.source import PACKAGE_FOLDER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Raised in our own code, these mean a fault in ftrans, and a report of it needs the frames.
+# Unless we raise them on purpose, these mean a fault in ftrans, whose report needs the frames.
 _FAULTS = (AssertionError, AttributeError, KeyError, NameError, RecursionError)
 # Their frames are noise when we are the caller.
 _HELPERS = frozenset(
@@ -20,13 +22,23 @@ _HELPERS = frozenset(
 )
 
 
+def _is_our_fault(error: BaseException, origin: TracebackType) -> bool:
+    if isinstance(error, InvalidProgramError):
+        return True
+    if not isinstance(error, _FAULTS):
+        return False
+    line = linecache.getline(origin.tb_frame.f_code.co_filename, origin.tb_lineno)
+    return not line.lstrip().startswith("raise ")
+
+
 def hide_own_frames(error: BaseException) -> None:
     """Take ftrans's frames out of a traceback. A bare `raise` then adds none for its own frame."""
     if active.settings.traceback_filtering == "off":
         return
     kept, is_ours, entry = [], False, error.__traceback__
+    innermost = entry
     while entry is not None:
-        frame = entry.tb_frame
+        innermost, frame = entry, entry.tb_frame
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         is_ours = frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or (
             is_ours and package in _HELPERS
@@ -34,7 +46,7 @@ def hide_own_frames(error: BaseException) -> None:
         if not is_ours:
             kept.append(entry)
         entry = entry.tb_next
-    if is_ours and isinstance(error, _FAULTS):
+    if is_ours and innermost is not None and _is_our_fault(error, innermost):
         return
     filtered = None
     for entry in reversed(kept):

@@ -32,3 +32,7 @@ class NonConcreteBooleanIndexError(IndexError):
 
 class UnexpectedTracerError(Exception):
     """A traced array was used after the transformation that made it had returned."""
+
+
+class InvalidProgramError(AssertionError):
+    """A program or schedule breaks the rules of its form: a fault in ftrans, not in its user."""

@@ -9,6 +9,7 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
 from ftrans.array import ArrayType, Literal, Shape, all_match
+from ftrans.errors import InvalidProgramError
 from ftrans.promotion import DType
 from ftrans.settings import active
 from ftrans.source import Source
@@ -175,10 +176,6 @@ def _lines(program: Program, names: dict[Var, str]) -> Iterator[str]:
         for inner in programs_in(equation.params):
             yield from (f"    {line}" for line in _lines(inner, dict(names)))
     yield f"  return {', '.join(map(use, program.outputs))}"
-
-
-class InvalidProgramError(AssertionError):
-    """A program or schedule breaks the rules of its form: a fault in ftrans, not in its user."""
 
 
 def check_program(program: Program) -> None:

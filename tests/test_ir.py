@@ -4,7 +4,8 @@ import pytest
 import ftrans
 import ftrans.numpy as jnp
 from ftrans import lax
-from ftrans.ir import InvalidProgramError, Program, Var, check_program, structure_of
+from ftrans.errors import InvalidProgramError
+from ftrans.ir import Program, Var, check_program, structure_of
 
 X = np.ones(3, np.float32)
 

@@ -44,6 +44,11 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def real_size(self) -> int:
+        """The size that offsets count in: a complex element is two real ones."""
+        return 2 * self.size if self.dtype.kind == "c" else self.size
+
     def __repr__(self) -> str:
         return f"{promotion.name_of(self.dtype)}[{self.size}]@{id(self) % 0xFFFFF:x}"
 
@@ -63,7 +68,6 @@ class Node:
             for child in node.children:
                 node.axes = node.axes | child.axes if node.axes else child.axes
             node = _interned.setdefault(key, node)
-
         return node
 
     def define(self, *fields: Any) -> None:

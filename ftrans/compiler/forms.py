@@ -23,38 +23,31 @@ def form_of(kernel: Kernel) -> tuple[Hashable, list[Buffer]]:
     form: list[Any] = []
 
     def number(buffer: Buffer) -> Hashable:
-        return (
-            buffers.setdefault(buffer, len(buffers)),
-            buffer.dtype,
-            buffer.size,
-            buffer in kernel.locals,
-        )
+        position = buffers.setdefault(buffer, len(buffers))
+        return position, buffer.dtype, buffer.size, buffer in kernel.locals
 
     operands = [kernel.left, kernel.right] if isinstance(kernel, ProductKernel) else []
     for node in [*walk(operands), *(node for nest in kernel.nests for node in nest.nodes)]:
-        if node in numbers:
-            continue
-        numbers[node] = len(numbers)
-        if type(node) is Load:
-            detail: Hashable = number(node.buffer)
-        elif type(node) is Index:
-            detail = node.constant, *(factor for _, factor in node.terms)
-        elif type(node) in (Apply, Position, Accumulated):
-            detail = node.dtype, getattr(node, "operation", None)
-        elif node.children:
-            detail = node.high if type(node) is Clamped else node.divisor
-        else:
-            detail = node  # an axis or a constant, which is interned and names no buffer
-        form.append((type(node), detail, *map(numbers.get, node.children)))
+        if node not in numbers:
+            numbers[node] = len(numbers)
+            detail = number(node.buffer) if type(node) is Load else _detail(node)
+            form.append((type(node), detail, *map(numbers.get, node.children)))
     for nest in kernel.nests:
         form += [nest.axes, nest.reduced]
         for buffer, offset, value, write, combiner, guard in nest.statements:
-            form.append(
-                (number(buffer), numbers[offset], numbers[value], write, combiner, numbers[guard])
-            )
-    product = (
-        (kernel.summed, kernel.precision, *map(numbers.get, operands))
-        if isinstance(kernel, ProductKernel)
-        else None
-    )
-    return (product, *form), list(buffers)
+            roots = numbers[offset], numbers[value], numbers[guard]
+            form.append((number(buffer), write, combiner, *roots))
+    if isinstance(kernel, ProductKernel):
+        form.append((kernel.summed, kernel.precision, *map(numbers.get, operands)))
+    return tuple(form), list(buffers)
+
+
+def _detail(node: Any) -> Hashable:
+    """What tells a node from others of its class over the same children."""
+    if type(node) is Index:
+        return node.constant, *(factor for _, factor in node.terms)
+    if type(node) in (Apply, Position, Accumulated):
+        return node.dtype, getattr(node, "operation", None)
+    if node.children:
+        return node.high if type(node) is Clamped else node.divisor
+    return node  # an axis or a constant, which is interned and names no buffer

@@ -80,17 +80,16 @@ def without_divisions(nest: Nest) -> Nest:
 def _runs(nest: Nest) -> list[list[Axis]]:
     """Groups of neighbouring axes that could be one, with every index still linear."""
     indices, runs = indices_in(nest), list[list[Axis]]()
+
+    def can_join(outer: Axis, inner: Axis) -> bool:
+        return (outer in nest.reduced) == (inner in nest.reduced) and all(
+            (stride := index.stride(inner)) is not None
+            and index.stride(outer) == stride * inner.extent
+            for index in indices
+        )
+
     for axis in nest.axes:
-        outer = runs[-1][-1] if runs else None
-        if (
-            outer
-            and (outer in nest.reduced) == (axis in nest.reduced)
-            and all(
-                (stride := index.stride(axis)) is not None
-                and index.stride(outer) == stride * axis.extent
-                for index in indices
-            )
-        ):
+        if runs and can_join(runs[-1][-1], axis):
             runs[-1].append(axis)
         else:
             runs.append([axis])
@@ -102,14 +101,11 @@ def with_fewest_axes(nest: Nest) -> Nest:
     if len(runs) == len(nest.axes):
         return nest
     axes = axes_for([math.prod(extents_of(run)) for run in runs])
-    values = dict.fromkeys(nest.axes, as_index(0)) | {
-        run[-1]: axis.index for run, axis in zip(runs, axes, strict=True)
-    }
-    return nest.over(
-        axes,
-        frozenset(axis for run, axis in zip(runs, axes, strict=True) if run[0] in nest.reduced),
-        values,
-    )
+    # The innermost axis of a run counts through all of it, and the others stay at zero.
+    joined = {run[-1]: axis for run, axis in zip(runs, axes, strict=True)}
+    values = {old: joined[old].index if old in joined else as_index(0) for old in nest.axes}
+    reduced = frozenset(new for old, new in joined.items() if old in nest.reduced)
+    return nest.over(axes, reduced, values)
 
 
 def in_memory_order(nest: Nest) -> Nest:

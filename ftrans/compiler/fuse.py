@@ -105,20 +105,7 @@ class Fuser:
             # A check that fails should find a donated argument still whole.
             inputs += apart + earlier + ([] if self.in_loop else self.effects[-1:])
             self.updated.add(work.statement.buffer)
-        refusals = []
-        for unit in [] if work.product else self._candidates(work, inputs, tiny):
-            assert isinstance(unit.content, Group)
-            if unit in apart or not unit.can_follow(inputs):
-                reason: str | None = "another kernel has to run in between"
-            elif (reason := unit.content.admit([work])) is None:
-                break
-            if unit in inputs:
-                refusals.append(reason)
-        else:
-            unit = self._new_unit(self._new_group(work, tiny))
-            unit.refusals = refusals or ["a product needs its operands whole"] * bool(
-                work.product and inputs
-            )  # type: ignore[assignment]
+        unit = self._unit_for(work, tiny, inputs, apart)
         unit.follow(inputs)
         self._note(unit, work.reads + ([work.base] if work.base else []), [work.statement.buffer])
         if tiny:
@@ -126,6 +113,27 @@ class Fuser:
         for other in dict.fromkeys(inputs):
             if other is not unit:
                 self._absorb(unit, other)
+
+    def _unit_for(
+        self, work: Work, tiny: bool, inputs: Sequence[Unit], apart: Sequence[Unit]
+    ) -> Unit:
+        """The first unit that admits the work, or else a new one that knows why none did."""
+        refusals = []
+        for unit in [] if work.product else self._candidates(work, inputs, tiny):
+            assert isinstance(unit.content, Group)
+            if unit in apart or not unit.can_follow(inputs):
+                reason: str | None = "another kernel has to run in between"
+            else:
+                reason = unit.content.admit([work])
+            if reason is None:
+                return unit
+            if unit in inputs:
+                refusals.append(reason)
+        if work.product and inputs:
+            refusals.append("a product needs its operands whole")
+        unit = self._new_unit(self._new_group(work, tiny))
+        unit.refusals = refusals
+        return unit
 
     def _new_group(self, work: Work, tiny: bool) -> Group:
         if not tiny:
@@ -141,11 +149,9 @@ class Fuser:
             found += self.last_scalars
         else:
             found += reversed(self.writers[work.statement.buffer])
+            smallest = max(_SMALLEST_SHARED_READ, work.nest.size // 4)
             for buffer in work.reads:
-                if (
-                    buffer.size >= max(_SMALLEST_SHARED_READ, work.nest.size // 4)
-                    and self.readers[buffer]
-                ):
+                if buffer.size >= smallest and self.readers[buffer]:
                     found.append(next(reversed(self.readers[buffer])))
         return [
             unit
@@ -165,9 +171,8 @@ class Fuser:
         if source.epoch != unit.epoch or any(user.level <= unit.level for user in others):
             return
         touched = {buffer for work in first.works for buffer in work.reads} | first.writers.keys()
-        if any(work.base for work in first.works) or any(
-            work.base in touched for work in second.works
-        ):
+        updates_touched = any(work.base in touched for work in second.works)
+        if updates_touched or any(work.base for work in first.works):
             return
         if first.admit(second.works) is not None:
             return
@@ -194,9 +199,8 @@ class Fuser:
         wishes: dict[Unit, list[Unit]] = defaultdict(list)
         for old, new in overwrites:
             for writer in self.writers[new]:
-                wishes[writer] += [
-                    x for x in (*self.readers[old], *self.effects[-1:]) if x is not writer
-                ]
+                earlier = *self.readers[old], *self.effects[-1:]
+                wishes[writer] += [unit for unit in earlier if unit is not writer]
         needed = set(outputs)
         for buffer, readers in self.readers.items():
             if len(readers) > 1 or (readers and readers.keys() != self.writers[buffer].keys()):
@@ -208,11 +212,10 @@ class Fuser:
         if isinstance(unit.content, Step):
             return unit.content
         works = unit.content.works
+        bases = {work.statement.buffer: work.base for work in works if work.base}
         return unit.content.kernel(
             needed,
-            updates={
-                w.statement.buffer: w.base for w in works if w.base and w.statement.buffer in needed
-            },
+            updates={buffer: base for buffer, base in bases.items() if buffer in needed},
             sources=tuple(dict.fromkeys(source for work in works for source in work.sources)),
             refusals=tuple(dict.fromkeys(unit.refusals)),
         )

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ftrans.compiler import frames
@@ -71,7 +71,7 @@ class Work:
     @cached_property
     def reads(self) -> list[Buffer]:
         loads = [*self.nest.loads, *loads_in(self.product[:2] if self.product else ())]
-        return list(dict.fromkeys(load.buffer for load in loads))  # type: ignore[attr-defined]
+        return list(dict.fromkeys(load.buffer for load in loads))
 
     @cached_property
     def natural_rows(self) -> int:
@@ -101,7 +101,7 @@ class Work:
 
 def is_row_local(buffer: Buffer, offset: Index, row: Axis) -> bool:
     """Whether each row stays within its own part of the buffer."""
-    width, spare = divmod(buffer.size * (2 if buffer.dtype.kind == "c" else 1), row.extent)
+    width, spare = divmod(buffer.real_size, row.extent)
     within = offset - row.index * width
     return not spare and within.low >= 0 and within.high < width
 
@@ -152,15 +152,13 @@ class ScalarGroup(Group):
     """Work on a few elements, unrolled to straight-line code whose values stay in registers."""
 
     def admit(self, works: Sequence[Work]) -> str | None:
-        if (
-            self.cost + sum(work.nest.cost * work.nest.size for work in works)
-            > _MOST_STRAIGHT_LINE_COST
-        ):
+        added = sum(work.nest.cost * work.nest.size for work in works)
+        if self.cost + added > _MOST_STRAIGHT_LINE_COST:
             return "the kernel would be too large"
         for work in works:
-            for load in self.own_loads(work.nest):
-                if any(isinstance(node, Expr) for node in walk([load.offset])):
-                    return "it reads at a computed index"
+            offsets = [load.offset for load in self.own_loads(work.nest)]
+            if any(isinstance(node, Expr) for node in walk(offsets)):
+                return "it reads at a computed index"
         for work in works:
             self.take(work)
             self.cost += work.nest.cost * (work.nest.size - 1)
@@ -181,11 +179,11 @@ def _unrolled(nest: Nest) -> list[Statement]:
             terms.setdefault((number, each.offset), []).append(each)
     result = []
     for first, *rest in terms.values():
-        values_ = [each.value for each in (first, *rest)]
-        dtype = first.value.dtype
-        if first.combiner == "add":
-            values_.insert(0, constant(0, dtype))
-        total = reduce(lambda a, b: Apply(first.combiner, dtype, (a, b)), values_)
+        total, dtype = first.value, first.value.dtype
+        if first.combiner == "add":  # a sum starts from +0
+            total = Apply("add", dtype, (constant(0, dtype), total))
+        for each in rest:
+            total = Apply(first.combiner, dtype, (total, each.value))
         result.append(Statement(first.buffer, first.offset, total))
     return result
 
@@ -238,24 +236,19 @@ class RowGroup(Group):
     def admit(self, works: Sequence[Work]) -> str | None:
         if self.cost + sum(work.nest.cost for work in works) > _MOST_COST:
             return "the kernel would be too large"
-        limits = [
-            self.rows,
-            *(work.natural_rows for work in works),
-        ]
+        limits = [self.rows, *(work.natural_rows for work in works)]
         common = math.gcd(*limits)
         candidates = {common, *(cut for work in works for cut in work.cuts if not common % cut)}
         reason = "their rows differ"
         for rows in sorted(candidates, reverse=True):
             unchecked = (*works, *(self.works if rows != self.rows else ()))
-            if rows < min(_FEWEST_ROWS, max(limits)) or not all(
-                x.can_have_rows(rows) for x in unchecked
-            ):
+            too_few = rows < min(_FEWEST_ROWS, max(limits))
+            if too_few or not all(work.can_have_rows(rows) for work in unchecked):
                 continue
             if not (reason := self._crosses_rows(unchecked, rows)):
                 self.rows = rows
                 for work in works:
                     self.take(work)
-
                 return None
         return reason
 
@@ -280,10 +273,11 @@ class RowGroup(Group):
         written_in: dict[Buffer, int] = {}
         for work in self.works:
             first = max((written_in.get(buffer, 0) for buffer in work.reads), default=0)
-            number = next(
-                (n for n in range(first, len(passes)) if passes[n].admit(work)), len(passes)
-            )
-            if number == len(passes):
+            for number in range(first, len(passes)):
+                if passes[number].admit(work):
+                    break
+            else:
+                number = len(passes)
                 passes.append(_Pass(work, self.rows))
             buffer = work.statement.buffer
             written_in[buffer] = max(number, written_in.get(buffer, 0))
@@ -311,10 +305,8 @@ class _Pass:
         inner = {self.rows, *(cut for cut in cuts if cut > self.rows)}
         if ordered or work.nest.size != first.nest.size or frames.extents_between(inner) is None:
             return False
-        nest, others = (
-            work.in_rows(self.rows, cuts),
-            [each.in_rows(self.rows, cuts) for each in self.works],
-        )
+        nest = work.in_rows(self.rows, cuts)
+        others = [each.in_rows(self.rows, cuts) for each in self.works]
         patterns = {each.reduced for each in (nest, *others)}
         reduced = max(patterns, key=len)
         # A sum down the columns visits points in an order that suits nothing else.

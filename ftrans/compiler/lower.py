@@ -57,13 +57,7 @@ from ftrans.ir import Atom, Equation, Program, Var
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.indexing import dynamic_update, scatter
 from ftrans.primitives.reductions import Cumulative
-from ftrans.primitives.shapes import (
-    Reduction,
-    concatenate,
-    ravel,
-    reshape,
-    unravel,
-)
+from ftrans.primitives.shapes import Reduction, concatenate, ravel, reshape, unravel
 
 
 def _point(axes: Sequence[Axis]) -> list[Index]:
@@ -97,8 +91,9 @@ class Lowering:
     def value(self, atom: Atom) -> Value:
         return self.values[atom] if isinstance(atom, Var) else literal_value(atom)
 
-    def finish(self, overwrites: Sequence[tuple[Buffer, Buffer]]) -> Block:
-        """`overwrites` pairs inputs with the outputs that would like to take their places."""
+    def finish(self, targets: Sequence[Buffer | None]) -> Block:
+        """`targets` holds for each output the input whose place it would like to take, if any."""
+        overwrites = [(old, new) for old, new in zip(targets, self.outputs, strict=True) if old]
         return Block(self.fuser.steps(self.outputs, overwrites), tuple(self.outputs))
 
     def add(
@@ -183,13 +178,7 @@ class Lowering:
         elif primitive is scatter:
             self.scatter(target, *operands, **params)
         elif isinstance(primitive, Reduction):
-            axes = frames.axes_for(operands[0].type.shape)
-            reduced = [axes[number] for number in params["axes"]]
-            offset = frames.flat_index([axis for axis in axes if axis not in reduced])
-            statement = Statement(
-                target, offset, operands[0].at(_point(axes)), Write.REDUCE, primitive.combiner
-            )
-            self.add(axes, statement, operands[0], reduced)
+            self.reduce(target, operands[0], primitive.combiner, params["axes"])
         elif isinstance(primitive, Cumulative):
             self.running(target, operands[0], primitive.reduction.combiner, **params)
         else:
@@ -197,6 +186,13 @@ class Lowering:
                 f"{primitive.name} cannot be compiled here (at {self.source})."
             )
         return result
+
+    def reduce(self, target: Buffer, x: Value, combiner: str, numbers: Sequence[int]) -> None:
+        axes = frames.axes_for(x.type.shape)
+        reduced = [axes[number] for number in numbers]
+        offset = frames.flat_index([axis for axis in axes if axis not in reduced])
+        statement = Statement(target, offset, x.at(_point(axes)), Write.REDUCE, combiner)
+        self.add(axes, statement, x, reduced)
 
     def running(self, target: Buffer, x: Value, combiner: str, axis: int, reverse: bool) -> None:
         axes = frames.axes_for(x.type.shape)
@@ -236,9 +232,8 @@ class Lowering:
         terms = frames.axes_for([extents[label] for label in summed], "k")
         point = dict(zip(summed, _point(terms), strict=True))
         for axis, group in zip(axes, groups, strict=True):
-            point.update(
-                zip(group, unravel(axis.index, [extents[label] for label in group]), strict=True)
-            )
+            indices = unravel(axis.index, [extents[label] for label in group])
+            point.update(zip(group, indices, strict=True))
         loads = []
         for value, own in ((x, labels.left), (y, labels.right)):
             found = value.at([point[label] for label in own])
@@ -262,9 +257,7 @@ class Lowering:
         inside, results = ([stored(x.type) for x in operands[constants:]] for _ in range(2))
         inner = Lowering(body, self.shared(operands[:constants]) + inside, True, self.hints)
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
-        block = inner.finish(
-            [(carry.inside, new) for carry, new in zip(names, inner.outputs, strict=True)]
-        )
+        block = inner.finish([carry.inside for carry in names])
         self.fuser.add_step(Loop(carries=names, blocks=(block,), trips=trips))
         return results
 
@@ -276,17 +269,13 @@ class Lowering:
         initial: list[Buffer | None] = [None] * len(types)
         # A result that is an operand, changed in part or not at all, stays in that operand's place.
         for number, source in passed_through(branches).items():
-            initial[number], inputs[source] = (
-                self.give_up(operands[1 + source], operands[1:]),
-                inside[number],
-            )
+            initial[number] = self.give_up(operands[1 + source], operands[1:])
+            inputs[source] = inside[number]
         names = tuple(map(Carry, initial, map(self.store, inside), map(self.store, results)))
         blocks = []
         for program in branches:
             inner = Lowering(program, self.shared(inputs), self.in_loop, self.hints)
-            blocks.append(
-                inner.finish([(c.inside, new) for c, new in zip(names, inner.outputs, strict=True)])
-            )
+            blocks.append(inner.finish([carry.inside for carry in names]))
         self.fuser.add_step(Branch(carries=names, blocks=tuple(blocks), index=index))
         return results
 
@@ -323,7 +312,7 @@ def _with_fewest_terms(
 
 def lower(
     program: Program, donated: Sequence[bool], hints: Hints
-) -> tuple[tuple[Buffer, ...], Block, list[Any]]:
+) -> tuple[tuple[Buffer, ...], Block, list[Buffer | None]]:
     """The input buffers, the steps, and the donated input that each output should overwrite."""
     values = [stored(type) for type in program.input_types]
     inputs = tuple(value.buffer for value in values if value.buffer)
@@ -333,16 +322,16 @@ def lower(
     for var, buffer, flag in zip(program.inputs, inputs, donated, strict=True):
         if flag and id(var) not in returned:
             spare[var.shape, var.dtype].append(buffer)
-    targets, seen, own = [], set(inputs), dict(zip(map(id, program.inputs), inputs, strict=True))
+    targets: list[Buffer | None] = []
+    seen, own = set(inputs), dict(zip(map(id, program.inputs), inputs, strict=True))
     for number, (atom, buffer) in enumerate(zip(program.outputs, lowering.outputs, strict=True)):
-        if own.pop(id(atom), None) is buffer:
+        if own.pop(id(atom), None) is buffer:  # an input that is returned as it is
             targets.append(buffer)
             continue
-        if buffer in seen:
+        if buffer in seen:  # every other result needs memory of its own
             lowering.outputs[number] = Buffer(buffer.dtype, buffer.size)
             lowering.fuser.add_step(Copy(buffer, lowering.outputs[number]))
         seen.add(buffer)
         waiting = spare[atom.shape, atom.dtype]
-        targets.append(waiting.popleft() if waiting else None)  # type: ignore[arg-type]
-    pairs = [(old, new) for old, new in zip(targets, lowering.outputs, strict=True) if old]
-    return inputs, lowering.finish(pairs), targets
+        targets.append(waiting.popleft() if waiting else None)
+    return inputs, lowering.finish(targets), targets

@@ -7,7 +7,7 @@ Then each storage gets a range of the arena, from its first write to its last re
 
 import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from ftrans.compiler.expressions import Buffer
@@ -15,6 +15,7 @@ from ftrans.compiler.groups import is_row_local
 from ftrans.compiler.schedule import (
     ARENA,
     Block,
+    Carry,
     Control,
     Copy,
     Kernel,
@@ -54,6 +55,16 @@ def can_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
     return True
 
 
+def _sole_reads(step: Step) -> list[Buffer]:
+    """The buffers that the step needs for one purpose only, so that it may overwrite them."""
+    # Straight-line code loads all that it needs before it stores anything.
+    if isinstance(step, RowKernel) and step.is_straight_line:
+        uses = Counter(step.updates.values())
+    else:
+        uses = Counter(step.reads)
+    return [buffer for buffer, count in uses.items() if count == 1]
+
+
 class _Sharing:
     """Which buffers use the same storage. Each storage is named after one of them."""
 
@@ -79,35 +90,34 @@ class _Sharing:
         last_read |= dict.fromkeys(block.outputs, len(block.steps))
         steps: list[Step] = []
         for number, step in enumerate(block.steps):
-            if isinstance(step, RowKernel) and step.is_straight_line:
-                uses = Counter(step.updates.values())
+            if isinstance(step, Control) or (isinstance(step, Kernel) and step.updates):
+                dying = {x for x in _sole_reads(step) if x in writable and last_read[x] == number}
+                steps += self._in_place(step, dying)
             else:
-                uses = Counter(step.reads)
-
-            def take(
-                old: Buffer, new: Buffer, number: int = number, uses: Counter[Buffer] = uses
-            ) -> Buffer:
-                if old not in writable or last_read[old] > number or uses[old] > 1:
-                    steps.append(Copy(old, old := Buffer(old.dtype, old.size)))
-                self.join(new, old)
-                return old
-
-            if isinstance(step, Kernel) and step.updates:
-                step = replace(
-                    step, updates={new: take(old, new) for new, old in step.updates.items()}
-                )
-            elif isinstance(step, Control):
-                carries = [
-                    c._replace(initial=c.initial and take(c.initial, c.inside))
-                    for c in step.carries
-                ]
-                for carry in carries:
-                    self.join(carry.result, carry.inside)
-                step = step.with_parts(
-                    carries, [self.closed(b, [c.inside for c in carries]) for b in step.blocks]
-                )
-            steps.append(step)
+                steps.append(step)
         return steps
+
+    def _in_place(self, step: Kernel | Control, dying: Container[Buffer]) -> list[Step]:
+        """The step, after a copy of each buffer that it would overwrite and that is not `dying`."""
+        copies: list[Step] = []
+
+        def take(old: Buffer, new: Buffer) -> Buffer:
+            if old not in dying:
+                copies.append(Copy(old, old := Buffer(old.dtype, old.size)))
+            self.join(new, old)
+            return old
+
+        if isinstance(step, Kernel):
+            updates = {new: take(old, new) for new, old in step.updates.items()}
+            return [*copies, replace(step, updates=updates)]
+        carries = [
+            Carry(initial and take(initial, inside), inside, result)
+            for initial, inside, result in step.carries
+        ]
+        for carry in carries:
+            self.join(carry.result, carry.inside)
+        blocks = [self.closed(block, [carry.inside for carry in carries]) for block in step.blocks]
+        return [*copies, step.with_parts(carries, blocks)]
 
     def closed(self, block: Block, targets: Sequence[Buffer]) -> Block:
         """Plan the block of a loop or branch, so that it leaves each output in its target."""
@@ -146,14 +156,11 @@ class _Sharing:
             if target is None or own is self.storage(target):
                 continue
             fresh = own in first_write and own not in inherited
-            (start, new), (end, old) = (
-                first_write.get(own, (0, own)),
-                last_use.get(self.storage(target), (-1, target)),
-            )
-            untouched = self.storage(target) not in first_write
-            if fresh and (
-                start > end or (start == end and untouched and can_overwrite(steps[end], old, new))
-            ):
+            start, new = first_write.get(own, (0, own))
+            end, old = last_use.get(self.storage(target), (-1, target))
+            # The step that reads the target last may be the one that writes the output.
+            meet = fresh and start == end and self.storage(target) not in first_write
+            if (fresh and start > end) or (meet and can_overwrite(steps[end], old, new)):
                 inherited.add(own)
                 moves.append((output, target))
             else:

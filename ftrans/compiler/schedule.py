@@ -58,15 +58,8 @@ def with_roots(statements: Sequence[Statement], roots: Sequence[Any]) -> tuple[S
     new = iter(roots)
     return tuple(
         [
-            Statement(
-                each.buffer,
-                next(new),
-                next(new),
-                each.write,
-                each.combiner,
-                each.guard and next(new),
-            )
-            for each in statements
+            Statement(buffer, next(new), next(new), write, combiner, guard and next(new))
+            for buffer, _, _, write, combiner, guard in statements
         ]
     )
 

@@ -13,6 +13,9 @@ from ftrans.primitives.elementwise import Elementwise
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
 from ftrans.primitives.shapes import View, concatenate
 
+_UPDATES = (dynamic_update, scatter)  # they overwrite their first operand
+_LARGEST_COPIED = 64  # a branch copies this many elements sooner than keep them in place
+
 
 @dataclass
 class Usage:
@@ -30,11 +33,7 @@ def with_late_updates(program: Program) -> Program:
     for equation in program.equations:
         primitive, operands = equation.primitive, equation.operands
         equations += [waiting.pop(x) for x in operands if type(x) is Var and x in waiting]
-        if (
-            primitive in (dynamic_update, scatter)
-            and type(operands[0]) is Var
-            and uses[operands[0]] > 1
-        ):
+        if primitive in _UPDATES and type(operands[0]) is Var and uses[operands[0]] > 1:
             waiting[equation.results[0]] = equation
         else:
             equations.append(equation)
@@ -64,18 +63,12 @@ def usage_of(program: Program) -> dict[Var, Usage]:
                 result = usage[results[0]]
                 own.reads += max(result.reads, 1) * growth
                 own.in_memory |= result.in_memory and growth >= 0.25
-
             elif isinstance(primitive, Elementwise) or selects:
                 own.reads += 0 if any(var is other for other in operands[:number]) else growth
             else:
                 own.reads += 1
-                in_place = primitive is dynamic_update or primitive is scatter
-
-                own.in_memory |= (
-                    primitive.multiple_results
-                    or primitive is contract
-                    or (in_place and number == 0)
-                )
+                is_updated = primitive in _UPDATES and number == 0
+                own.in_memory |= is_updated or primitive.multiple_results or primitive is contract
     return usage
 
 
@@ -86,24 +79,19 @@ def passed_through(branches: Sequence[Program]) -> dict[int, int]:
         origins = {var: number for number, var in enumerate(program.inputs)}
         for primitive, operands, params, results, _ in program.equations:
             pairs = []
-            if primitive is dynamic_update or primitive is scatter:
+            if primitive in _UPDATES:
                 pairs = [(operands[0], results[0])]
             elif primitive is while_loop:
                 pairs = list(zip(operands[params["constants"] :], results, strict=True))
             elif primitive is cond:
-                pairs = [
-                    (operands[1 + i], results[j])
-                    for j, i in passed_through(params["branches"]).items()
-                ]
+                inner = passed_through(params["branches"]).items()
+                pairs = [(operands[1 + source], results[number]) for number, source in inner]
             origins.update(
                 (new, origins[old]) for old, new in pairs if type(old) is Var and old in origins
             )
         for number, atom in enumerate(program.outputs):
-            if (
-                type(atom) is Var
-                and atom.type.size > 64
-                and atom in origins
-                and origins[atom] not in found.values()
-            ):
+            if type(atom) is not Var or atom.type.size <= _LARGEST_COPIED:
+                continue
+            if atom in origins and origins[atom] not in found.values():
                 found.setdefault(number, origins[atom])
     return found

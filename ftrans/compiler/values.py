@@ -1,6 +1,5 @@
 """Arrays during lowering, and the choice of which ones to store.
 
-
 A value that is not stored is a function from an index to an expression, so a view is only index
 arithmetic in its consumer, and a cheap value is computed again wherever it is read.
 """
@@ -28,13 +27,7 @@ from ftrans.compiler.usage import Usage
 from ftrans.ir import Equation
 from ftrans.primitives.elementwise import Elementwise
 from ftrans.primitives.indexing import dynamic_slice, gather
-from ftrans.primitives.shapes import (
-    View,
-    broadcast_index,
-    iota,
-    ravel,
-    replaced,
-)
+from ftrans.primitives.shapes import View, broadcast_index, iota, ravel, replaced
 from ftrans.source import Source
 
 Point = Sequence[Any]  # an `Index` or an int for each axis
@@ -92,9 +85,8 @@ def _load(buffer: Buffer, offset: Index) -> Expr:
 
 
 def stored(type: ArrayType, buffer: Buffer | None = None) -> Value:
-    return Value(type, lambda _: constant(0, type.dtype)).keep_in(
-        buffer or Buffer(type.dtype, type.size)
-    )
+    value = Value(type, lambda _: constant(0, type.dtype))
+    return value.keep_in(buffer or Buffer(type.dtype, type.size))
 
 
 def literal_value(x: Literal) -> Value:
@@ -115,12 +107,8 @@ def pieces_of(whole: Value) -> Iterator[tuple[Value, Shape]]:
             continue
         axis, pieces = value.pieces
         starts = accumulate((piece.type.shape[axis] for piece in pieces), initial=corner[axis])
-        pending += reversed(
-            [
-                (piece, replaced(corner, axis, start))
-                for piece, start in zip(pieces, starts, strict=False)
-            ]
-        )
+        corners = [replaced(corner, axis, start) for start in starts]
+        pending += reversed(list(zip(pieces, corners, strict=False)))
 
 
 def window_at(point: Point, extents: Shape, shape: Shape, starts: Sequence[Value]) -> list[Index]:
@@ -162,6 +150,7 @@ def element_function(
 
 
 def worth_storing(value: Value, usage: Usage) -> bool:
+    """Whether a pass over memory is cheaper than computing the value wherever it is read."""
     if value.buffer is not None or not value.type.size:
         return False
     if value.pieces is not None:
@@ -173,5 +162,7 @@ def worth_storing(value: Value, usage: Usage) -> bool:
         return bool(cost)
     read = sum(min(buffer.size, size) for buffer in value.buffers)
     if usage.reads <= 1:
+        # Until a distant use, the one array takes less memory than the several that it is made of.
+
         return usage.distant and read >= 2 * size
     return cost > _CHEAP or read > 1.5 * size or (usage.reads > 16 and bool(value.buffers))

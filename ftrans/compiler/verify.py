@@ -12,12 +12,13 @@ from ftrans.compiler.schedule import (
     Control,
     Kernel,
     Loop,
+    Nest,
     RowKernel,
     Schedule,
     Statement,
     Step,
 )
-from ftrans.ir import InvalidProgramError
+from ftrans.errors import InvalidProgramError
 
 
 class _Memory:
@@ -37,13 +38,14 @@ class _Memory:
         slot, start = place = self.schedule.places[buffer]
         first = bisect.bisect_left(self.starts, place)
         if first and self.starts[first - 1][0] == slot:
-            first -= self.starts[first - 1][1] + self.holders[first - 1].nbytes > start
+            end_of_previous = self.starts[first - 1][1] + self.holders[first - 1].nbytes
+            if end_of_previous > start:
+                first -= 1
         return slice(first, bisect.bisect_left(self.starts, (slot, start + max(buffer.nbytes, 1))))
 
-    def require(self, buffer: Buffer, reader: object) -> None:
-        if buffer not in self.schedule.places or self.holders[self._overlapping(buffer)] != [
-            buffer
-        ]:
+    def require(self, buffer: Buffer, reader: Step | str) -> None:
+        is_placed = buffer in self.schedule.places
+        if not is_placed or self.holders[self._overlapping(buffer)] != [buffer]:
             raise InvalidProgramError(
                 f"{_name(reader)} reads {buffer}, which is not yet written or has been overwritten."
             )
@@ -59,13 +61,12 @@ class _Memory:
         return lost
 
 
-def _name(step: object) -> str:
-    sources = getattr(step, "sources", ())
-    return (
-        step
-        if isinstance(step, str)
-        else type(step).__name__ + (f" of {sources[-1]}" if sources else "")
-    )
+def _name(step: Step | str) -> str:
+    if isinstance(step, str):
+        return step
+    if isinstance(step, Kernel) and step.sources:
+        return f"{type(step).__name__} of {step.sources[-1]}"
+    return type(step).__name__
 
 
 def _same_place(schedule: Schedule, buffers: Sequence[Buffer | None]) -> None:
@@ -95,44 +96,46 @@ def _run_step(step: Step, memory: _Memory, unwritten: dict[Buffer, int]) -> None
             )
         for lost in memory.write(buffer):
             aligned = schedule.places[lost] == schedule.places[buffer]
-            if lost in step.writes or (
-                lost in loaded and not (aligned and can_overwrite(step, lost, buffer))
-            ):
+            still_read = lost in loaded and not (aligned and can_overwrite(step, lost, buffer))
+            if still_read or lost in step.writes:
                 raise InvalidProgramError(f"{_name(step)} overwrites {lost} while it needs it.")
         unwritten[buffer] -= 1
     if isinstance(step, Kernel):
-        _check_kernel(step, unwritten)
+        _check_order_of_loads(step, unwritten)
+        _check_offsets(step)
 
 
-def _check_kernel(kernel: Kernel, unwritten: dict[Buffer, int]) -> None:
-    later = {each.buffer for nest in kernel.nests for each in nest.statements}
-    last = {each.buffer: nest for nest in kernel.nests for each in nest.statements}
-    for nest in kernel.nests:
+def _reads_another_piece(nest: Nest, load: Load) -> bool:
+    """Straight-line code may write one piece of a buffer and read one that another kernel wrote."""
+    stores = [each.offset for each in nest.statements if each.buffer is load.buffer]
+    are_known = not any(offset.terms for offset in (load.offset, *stores))
+    return nest.size == 1 and bool(stores) and are_known and load.offset not in stores
+
+
+def _check_order_of_loads(kernel: Kernel, unwritten: dict[Buffer, int]) -> None:
+    last_writer = {
+        each.buffer: number for number, nest in enumerate(kernel.nests) for each in nest.statements
+    }
+    for number, nest in enumerate(kernel.nests):
         for load in nest.loads:
-            # Straight-line code may read a piece that another kernel has written.
-            stores = [each.offset for each in nest.statements if each.buffer is load.buffer]
-            elsewhere = (
-                nest.size == 1 and stores and not any(x.terms for x in (load.offset, *stores))
-            )
-            if (
-                load.buffer in later and not (elsewhere and load.offset not in stores)
-            ) or unwritten.get(load.buffer):
+            is_early = last_writer.get(load.buffer, -1) >= number
+            if unwritten.get(load.buffer) or (is_early and not _reads_another_piece(nest, load)):
                 raise InvalidProgramError(
                     f"{_name(kernel)} loads {load.buffer} before it is whole."
                 )
-        later -= {each.buffer for each in nest.statements if last[each.buffer] is nest}
-    loaded = {load.buffer for load in kernel.loads}
-    accesses: list[Load | Statement] = [
-        *kernel.loads,
-        *(x for nest in kernel.nests for x in nest.statements),
-    ]
+
+
+def _check_offsets(kernel: Kernel) -> None:
+    statements = [each for nest in kernel.nests for each in nest.statements]
+    passed = {each.buffer for each in statements} & {load.buffer for load in kernel.loads}
+    row = kernel.row if isinstance(kernel, RowKernel) else None
+    accesses: list[Load | Statement] = [*kernel.loads, *statements]
     for access in accesses:
-        shared = isinstance(kernel, RowKernel) and access.buffer in last and access.buffer in loaded
-        if shared and not is_row_local(access.buffer, access.offset, kernel.row):  # type: ignore[attr-defined]
-            raise InvalidProgramError(f"{_name(kernel)} passes {access.buffer} between rows.")
-        limit = access.buffer.size * (2 if access.buffer.dtype.kind == "c" else 1)
-        if access.offset.high < 0 or access.offset.low >= limit:
-            raise InvalidProgramError(f"{_name(kernel)} reaches outside {access.buffer}.")
+        buffer, offset = access.buffer, access.offset
+        if row and buffer in passed and not is_row_local(buffer, offset, row):
+            raise InvalidProgramError(f"{_name(kernel)} passes {buffer} between rows.")
+        if offset.high < 0 or offset.low >= buffer.real_size:
+            raise InvalidProgramError(f"{_name(kernel)} reaches outside {buffer}.")
 
 
 def _run_control(step: Control, memory: _Memory) -> None:

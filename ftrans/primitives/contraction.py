@@ -58,7 +58,7 @@ def _numbered(*parts: tuple[int, ...]) -> Labels:
 
 
 class Contract(Primitive):
-    """`precision` is `"highest"` or `None`; only a GPU tells them apart."""
+    """`precision` is `"highest"`, `"high"` or `None`; only a GPU tells them apart."""
 
     def __call__(
         self, x: Array, y: Array, labels: Sequence[Sequence[int]], precision: str | None = None
@@ -81,12 +81,11 @@ class Contract(Primitive):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
         (x, y), (dx, dy) = primals, tangents
         result = self.bind(x, y, **params)
-        parts = [
-            self.bind(a, b, **params)
-            for a, b in ((dx, y), (x, dy))
-            if a is not None and b is not None
-        ]
-        return result, add(*parts) if len(parts) == 2 else parts[0]
+        if dy is None:
+            return result, self.bind(dx, y, **params)
+        if dx is None:
+            return result, self.bind(x, dy, **params)
+        return result, add(self.bind(dx, y, **params), self.bind(x, dy, **params))
 
     def transpose(self, cotangent: Array, x: Any, y: Any, *, labels: Labels, precision: Any) -> Any:
         left, right, result = labels
@@ -99,8 +98,8 @@ class Contract(Primitive):
     def batch(
         self, operands: Sequence[Array], mapped: Sequence[bool], *, labels: Labels, precision: Any
     ) -> Array:
-        new = (labels.fresh(),)
-        parts = [new * flag + part for flag, part in zip((*mapped, True), labels, strict=True)]
+        new, pairs = labels.fresh(), zip(labels, (*mapped, True), strict=True)
+        parts = [(new, *part) if flag else part for part, flag in pairs]
         return contract(operands[0], operands[1], parts, precision)
 
 

@@ -230,9 +230,8 @@ def _window_indices(
 ) -> list[Array]:
     """For mapped starts: the index arrays of each example's window, up to the last mapped axis."""
     starts = all_mapped(starts, mapped)
-    count = (
-        max(axis for axis, flag in enumerate(mapped) if flag or shape[axis] != extents[axis]) + 1
-    )
+    indexed = [axis for axis, flag in enumerate(mapped) if flag or shape[axis] != extents[axis]]
+    count = indexed[-1] + 1
     full = (starts[0].shape[0], *shape[:count])
     indices = []
     for axis in range(count):

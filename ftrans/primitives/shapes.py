@@ -202,11 +202,9 @@ class Concatenate(Primitive):
 
     def result_type(self, *pieces: ArrayType, axis: int) -> ArrayType:
         require_same_dtype(self.name, pieces)
-        first = pieces[0]
+        first, others = pieces[0], replaced(pieces[0].shape, axis)
         for piece in pieces:
-            if piece.ndim != first.ndim or piece.shape != replaced(
-                first.shape, axis, piece.shape[axis]
-            ):
+            if piece.ndim != first.ndim or replaced(piece.shape, axis) != others:
                 raise TypeError(
                     f"concatenate along axis {axis} got shapes {first.shape} and {piece.shape}, "
                     "which differ along another axis."

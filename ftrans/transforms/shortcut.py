@@ -195,7 +195,7 @@ def write_shortcut(
         operands="".join(f"{x}, " for x in [*map(writer.name_of, captured), *writer.operands]),
         results=("\n" + " " * 16).join(writer.results),
     )
-    namespace = writer.namespace | {
+    namespace: dict[str, Any] = writer.namespace | {
         "attempt": trace.executable(device).attempt,
         "convert_and_run": _with_conversions(trace, device),
         "hits": hits,

@@ -15,7 +15,7 @@ from ftrans.backends.cpu.target import host_target
 from ftrans.compiler import pipeline
 from ftrans.compiler.schedule import ARENA, Block, Kernel, Place
 from ftrans.compiler.verify import verify
-from ftrans.ir import InvalidProgramError
+from ftrans.errors import InvalidProgramError
 from ftrans.testing import check_jit
 
 RNG = np.random.default_rng(0)

@@ -86,11 +86,9 @@ class Arithmetic:
             return self.convert(x, dtype)
         if name == "bitcast":
             return self.emit(f"bitcast {x} to {type_name(dtype, self.width)}", dtype)
-        return (
-            self.on_floats(name, *operands)
-            if KINDS[x.dtype] == "f"
-            else self.on_integers(name, *operands)
-        )
+        if KINDS[x.dtype] == "f":
+            return self.on_floats(name, *operands)
+        return self.on_integers(name, *operands)
 
     def on_floats(self, name: str, x: Value, *rest: Value) -> Value:
         if name in _FLOAT_INSTRUCTIONS:
@@ -122,15 +120,13 @@ class Arithmetic:
             return self.binary(name, x, *rest)
         if name in _COMPARISONS:
             return self.binary(f"icmp {name if name in ('eq', 'ne') else sign + name}", x, *rest)
+        if name in ("max", "min") and dtype == bool_:
+            return self.binary("or" if name == "max" else "and", x, *rest)
         if name in ("max", "min"):
-            return (
-                self.binary({"max": "or", "min": "and"}[name], x, *rest)
-                if dtype == bool_
-                else self.intrinsic(sign + name, x, *rest)
-            )
+            return self.intrinsic(sign + name, x, *rest)
         if name == "population_count":
             return self.intrinsic("ctpop", x)
-        zero, ones = self.number(0, dtype), splat(self.function, Value("-1", dtype), self.width)
+        zero, ones = self.number(0, dtype), self.all_ones(dtype)
         if name == "not":
             return self.binary("xor", x, ones)
         if name == "neg":
@@ -140,16 +136,23 @@ class Arithmetic:
         if name == "sign":
             capped = self.intrinsic(f"{sign}min", x, self.number(1, dtype))
             return self.intrinsic("smax", capped, ones) if sign == "s" else capped
-        (y,) = rest
-        if name in _SHIFTS:
-            last = self.number(8 * dtype.itemsize - 1, dtype)
-            shifted = self.binary(_SHIFTS[name], x, self.intrinsic("umin", y, last))
-            return (
-                shifted
-                if name == "shift_right_arithmetic"
-                else self.select(self.binary("icmp ule", y, last), shifted, zero)
-            )
-        # Dividing by zero would trap, and so would the smallest integer divided by -1.
+        return self.shift(name, x, *rest) if name in _SHIFTS else self.divide(name, x, *rest)
+
+    def all_ones(self, dtype: DType) -> Value:
+        return splat(self.function, Value("-1", dtype), self.width)
+
+    def shift(self, name: str, x: Value, count: Value) -> Value:
+        """LLVM leaves a shift by the whole width undefined, where ours shifts every bit out."""
+        last = self.number(8 * x.dtype.itemsize - 1, x.dtype)
+        shifted = self.binary(_SHIFTS[name], x, self.intrinsic("umin", count, last))
+        if name == "shift_right_arithmetic":
+            return shifted
+        return self.select(self.binary("icmp ule", count, last), shifted, self.number(0, x.dtype))
+
+    def divide(self, name: str, x: Value, y: Value) -> Value:
+        """Dividing by zero would trap, and so would the smallest integer divided by -1."""
+        dtype, sign = x.dtype, "s" if x.dtype.kind == "i" else "u"
+        zero, ones = self.number(0, dtype), self.all_ones(dtype)
         by_zero = unsafe = self.binary("icmp eq", y, zero)
         if sign == "s":
             by_minus_one = self.binary("icmp eq", y, ones)
@@ -174,10 +177,10 @@ class Arithmetic:
         growth = dtype.itemsize - x.dtype.itemsize + (source == "b")
         if source == "b" and target == "f":
             return self.select(x, self.number(1, dtype), self.number(0, dtype))
-        if target == "f":
-            instruction = {"i": "sitofp", "u": "uitofp", "f": "fpext" if growth > 0 else "fptrunc"}[
-                source
-            ]
+        if source == "f":
+            instruction = "fpext" if growth > 0 else "fptrunc"
+        elif target == "f":
+            instruction = "sitofp" if source == "i" else "uitofp"
         elif not growth:
             return x._replace(dtype=dtype)
         else:

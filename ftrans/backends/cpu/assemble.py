@@ -29,7 +29,7 @@ from ftrans.compiler.schedule import (
     Step,
 )
 
-_CYCLES_PER_STEP = 20
+_CYCLES_PER_STEP, _LIBRARY_CYCLES = 20, 10_000
 # LLVM needs about 20 ms for this much text, of which 3 ms are the same for any module.
 _CHARACTERS_PER_PART = 12_000
 
@@ -64,10 +64,8 @@ class _Assembler:
 
     def hand_over(self, fewest_characters: int) -> None:
         """Submit the functions written since the last time, if there is enough of them."""
-        if (
-            self.submit
-            and sum(map(len, islice(self.module.names, self.submitted, None))) >= fewest_characters
-        ):
+        waiting = islice(self.module.names, self.submitted, None)
+        if self.submit and sum(map(len, waiting)) >= fewest_characters:
             self.submit(self.module.part(self.submitted))
             self.submitted = len(self.module.names)
 
@@ -81,13 +79,8 @@ class _Assembler:
             for buffer in buffers:
                 if buffer not in self.schedule.places and buffer not in extra:
                     extra[buffer], end = Place(ARENA, end), end + padded_size(buffer)
-            self.add(
-                Operation.KERNEL,
-                [extra.get(x) or self.schedule.places[x] for x in buffers],
-                name,
-                tasks,
-                cycles,
-            )
+            places = [extra.get(x) or self.schedule.places[x] for x in buffers]
+            self.add(Operation.KERNEL, places, name, tasks, cycles)
             assembly.scratch_bytes = max(assembly.scratch_bytes, scratch_bytes)
         assembly.arena_bytes = max(assembly.arena_bytes, end)
         self.hand_over(_CHARACTERS_PER_PART)
@@ -114,48 +107,46 @@ class _Assembler:
         if isinstance(step, Kernel):
             self.kernel(step, around)
         elif isinstance(step, Copy):
-            self.add(
-                Operation.COPY,
-                self.places(step.target, step.source),
-                0,
-                step.target.nbytes,
-                step.target.nbytes // 8,
-            )
+            size = step.target.nbytes
+            self.add(Operation.COPY, self.places(step.target, step.source), 0, size, size // 8)
         elif isinstance(step, LibraryCall):
-            skip = step.primitive.has_effects and self.add(
-                Operation.JUMP_UNLESS, self.places(step.reads[0])
-            )
-            types = [[type for _, type in side] for side in (step.operands, step.results)]
-            self.assembly.library_calls[self.here] = Call(
-                step.primitive, step.params, types[0], types[1], step.source
-            )
-            self.add(Operation.LIBRARY, self.places(*step.reads, *step.writes), cycles=10_000)
-            if skip:
-                skip.x = self.here
+            self.library_call(step)
         elif isinstance(step, Loop):
-            top, test = (
-                self.here,
-                self.add(Operation.JUMP_UNLESS, self.places(step.carries[0].inside)),
-            )
-            body = step.blocks[0].steps
-            if len(body) == 1 and isinstance(body[0], RowKernel) and body[0].is_straight_line:
-                self.launches([emit_scalar_loop(self.module, body[0], step.blocks[0].outputs[0])])
-            else:
-                self.block(body, True)
-            self.add(Operation.JUMP, x=top)
-            test.x = self.here
+            self.loop(step)
         elif isinstance(step, Branch):
-            tests = [
-                self.add(Operation.JUMP_IF_EQUAL, self.places(step.index), y=i)
-                for i in range(len(step.blocks))
-            ]
-            exits = []
-            for test, block in zip(tests, step.blocks, strict=True):
-                test.x = self.here
-                self.block(block.steps, around.in_loop)
-                exits.append(self.add(Operation.JUMP))
-            for jump in exits:
-                jump.x = self.here
+            self.branch(step, around.in_loop)
+
+    def library_call(self, step: LibraryCall) -> None:
+        skip = None
+        if step.primitive.has_effects:
+            skip = self.add(Operation.JUMP_UNLESS, self.places(step.reads[0]))
+        operands, results = ([type for _, type in side] for side in (step.operands, step.results))
+        call = Call(step.primitive, step.params, operands, results, step.source)
+        self.assembly.library_calls[self.here] = call
+        self.add(Operation.LIBRARY, self.places(*step.reads, *step.writes), cycles=_LIBRARY_CYCLES)
+        if skip is not None:
+            skip.x = self.here
+
+    def loop(self, step: Loop) -> None:
+        top, (body, outputs) = self.here, step.blocks[0]
+        test = self.add(Operation.JUMP_UNLESS, self.places(step.carries[0].inside))
+        if len(body) == 1 and isinstance(body[0], RowKernel) and body[0].is_straight_line:
+            self.launches([emit_scalar_loop(self.module, body[0], outputs[0])])
+        else:
+            self.block(body, in_loop=True)
+        self.add(Operation.JUMP, x=top)
+        test.x = self.here
+
+    def branch(self, step: Branch, in_loop: bool) -> None:
+        index, numbers = self.places(step.index), range(len(step.blocks))
+        tests = [self.add(Operation.JUMP_IF_EQUAL, index, y=number) for number in numbers]
+        exits = []
+        for test, block in zip(tests, step.blocks, strict=True):
+            test.x = self.here
+            self.block(block.steps, in_loop)
+            exits.append(self.add(Operation.JUMP))
+        for jump in exits:
+            jump.x = self.here
 
 
 def assemble(

@@ -84,9 +84,8 @@ def call_python(routine: Routine, function: Word, *numbers: Word) -> Word:
     """`function(*numbers)`, or 0 if it raised."""
     arguments = routine.invoke("PyTuple_New", len(numbers))
     for position, number in enumerate(numbers):
-        routine.invoke(
-            "PyTuple_SetItem", arguments, position, routine.invoke("PyLong_FromLongLong", number)
-        )
+        boxed = routine.invoke("PyLong_FromLongLong", number)
+        routine.invoke("PyTuple_SetItem", arguments, position, boxed)
     result = routine.invoke("PyObject_CallObject", function, arguments)
     routine.invoke("Py_DecRef", arguments)
     return result
@@ -145,19 +144,11 @@ def define_driver(module: Module) -> None:
                 routine.invoke("Py_DecRef", result)
                 release_gil()
         with routine.when((operation == Operation.KERNEL) & (y != 1)):
-            routine.invoke(
-                "share",
-                plan[Plan.POOL],
-                plan[Plan.THREADS],
-                x,
-                arguments,
-                y,
-                scratch,
-                plan[Plan.SCRATCH_STRIDE],
-            )
+            pool, threads, stride = plan[Plan.POOL], plan[Plan.THREADS], plan[Plan.SCRATCH_STRIDE]
+            routine.invoke("share", pool, threads, x, arguments, y, scratch, stride)
         with routine.when(budget[0] < 0):
             take_gil()
-            with routine.when(routine.invoke("PyErr_CheckSignals") & 0xFFFFFFFF):
+            with routine.when(routine.invoke("PyErr_CheckSignals") & 0xFFFFFFFF):  # a C `int`
                 routine.give(number)
             budget[0] = _CYCLES_BETWEEN_POLLS
             release_gil()

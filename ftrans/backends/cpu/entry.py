@@ -29,9 +29,8 @@ class Output(IntEnum):
 def _slot_of(name: str) -> int:
     marker, probe = object(), Concrete.__new__(Concrete)
     setattr(probe, name, marker)
-    return list((ctypes.c_size_t * (Concrete.__basicsize__ // WORD)).from_address(id(probe))).index(
-        id(marker)
-    )
+    words = (ctypes.c_size_t * (Concrete.__basicsize__ // WORD)).from_address(id(probe))
+    return list(words).index(id(marker))
 
 
 _HEAD = object.__basicsize__ // WORD
@@ -39,17 +38,17 @@ _CLASS, _FLOAT_VALUE, _SIZE, _ITEMS = _HEAD - 1, _HEAD, _HEAD, tuple.__basicsize
 _DATA, _RANK, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 7)
 _BUFFER, _TYPE = _slot_of("buffer"), _slot_of("type")
 _PLAIN_LAYOUT, _OWNS_DATA, _WRITEABLE = 0x101, 0x4, 0x400
-# Results this large come from the pool, since fresh pages are slow.
-# Frames this small are on the stack.
-_POOLED_BYTES, _STACK_FRAME_BYTES = 64 * 1024, 48 * 1024
+_POOLED_BYTES = 64 * 1024  # results this large come from the pool, since fresh pages are slow
+_STACK_FRAME_BYTES = 48 * 1024  # smaller frames are on the stack
+# A free-threaded build has a longer header, in which the count of references is split.
+_COUNTS_ARE_READABLE = _HEAD == 2
 
 
 def numpy_function(number: int) -> int:
     """The address of an entry of NumPy's C API, whose numbering is stable."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None
-    )
+    capsule = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     return ctypes.c_size_t.from_address(table + number * WORD).value
 
 
@@ -134,11 +133,10 @@ def _define_result_array(module: Module) -> None:
         alone = (
             (array.narrow(32) == 2)
             & (operands[source][_CLASS] == plan[Plan.CONCRETE])
-            & int(_HEAD == 2)
+            & int(_COUNTS_ARE_READABLE)
         )
-        with routine.when(
-            (wanted[Output.WRITTEN] == 0) | (alone & private[0] & (_flags(array) & _WRITEABLE != 0))
-        ):
+        can_overwrite = alone & private[0] & (_flags(array) & _WRITEABLE != 0)
+        with routine.when((wanted[Output.WRITTEN] == 0) | can_overwrite):
             routine.invoke("Py_IncRef", array)
             routine.give(array)
     array = routine.invoke("allocate", plan, wanted)
@@ -159,23 +157,20 @@ def _define_run(module: Module) -> None:
         array = routine.invoke("result_array", plan, wanted, operands, bases)
         with routine.when(array == 0):
             routine.give(0)
-        results[number + _ITEMS] = result = routine.invoke(
-            "PyType_GenericAlloc", plan[Plan.CONCRETE], 0
-        )
+        result = routine.invoke("PyType_GenericAlloc", plan[Plan.CONCRETE], 0)
+        results[number + _ITEMS] = result
         with routine.when(result == 0):
             routine.give(0)
         routine.invoke("Py_IncRef", wanted[Output.TYPE])
-        result[_BUFFER], result[_TYPE], bases[inputs + number] = (
-            array,
-            wanted[Output.TYPE],
-            array[_DATA],
-        )
+        result[_BUFFER], result[_TYPE] = array, wanted[Output.TYPE]
+        bases[inputs + number] = array[_DATA]
     with routine.when(plan[Plan.FRAME_BYTES] >= _STACK_FRAME_BYTES):
         lease[0] = call_python(routine, plan[Plan.BORROW], plan[Plan.FRAME_BYTES])
         with routine.when(lease[0] == 0):
             routine.give(0)
         frame[0] = routine.invoke("PyLong_AsLongLong", lease[0])
-    bases[-1], addresses, places = frame[0] + plan[Plan.ARENA], frame[0], plan[Plan.ARGUMENTS]
+    bases[-1] = frame[0] + plan[Plan.ARENA]  # the arena's slot comes before the operands'
+    addresses, places = frame[0], plan[Plan.ARGUMENTS]
     with routine.each(plan[Plan.ARGUMENT_COUNT]) as number:
         addresses[number] = bases[places[number * 2]] + places[number * 2 + 1]
     outcome = routine.invoke("drive", plan, addresses)
@@ -185,10 +180,8 @@ def _define_run(module: Module) -> None:
         routine.each(inputs) as number,
     ):
         operand = operands[number]
-        with routine.when(
-            plan[Plan.INPUTS][number * len(Input) + Input.DONATED]
-            & (operand[_CLASS] == plan[Plan.CONCRETE])
-        ):
+        is_donated = plan[Plan.INPUTS][number * len(Input) + Input.DONATED]
+        with routine.when(is_donated & (operand[_CLASS] == plan[Plan.CONCRETE])):
             array, operand[_BUFFER] = operand[_BUFFER], 0
             routine.invoke("Py_DecRef", array)
     routine.define("run", outcome == FINISHED)
@@ -196,14 +189,11 @@ def _define_run(module: Module) -> None:
 
 def define_entry(module: Module) -> None:
     """`attempt(self, operands)`, where `self` is a tuple that starts with the plan's array."""
-    for define in (
-        define_driver,
-        _define_locate,
-        _define_allocate,
-        _define_result_array,
-        _define_run,
-    ):
-        define(module)
+    define_driver(module)
+    _define_locate(module)
+    _define_allocate(module)
+    _define_result_array(module)
+    _define_run(module)
     routine = Routine(module, 2)
     owner, given = routine.inputs
     plan, operands = owner[_ITEMS][_DATA], given + _ITEMS * WORD
@@ -218,9 +208,8 @@ def define_entry(module: Module) -> None:
         refuse()
     with routine.each(count) as number:
         wanted = plan[Plan.INPUTS] + number * (len(Input) * WORD)
-        bases[number] = routine.invoke(
-            "locate", plan, wanted, operands[number], cells + number * WORD
-        )
+        cell = cells + number * WORD  # where a Python integer is unboxed
+        bases[number] = routine.invoke("locate", plan, wanted, operands[number], cell)
         with routine.when(bases[number] == 0):
             refuse()
     # Holding the buffers keeps them alive if another thread deletes an operand, and shows an

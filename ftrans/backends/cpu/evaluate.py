@@ -1,6 +1,5 @@
 """Emitting expressions, loads and stores. Each value goes into the outermost loop that it can."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,7 +30,7 @@ from ftrans.compiler.expressions import (
 from ftrans.promotion import DType, bool_, int32, int64, real_dtype, uint8
 
 # Up to this stride, loading a whole span and picking lanes beats loading them one by one.
-_WIDEST_SHUFFLED_STRIDE = 4
+WIDEST_SHUFFLED_STRIDE = 4
 
 
 def _in_memory(dtype: DType) -> DType:
@@ -101,13 +100,10 @@ class Evaluator:
         stride = node.index.stride(self.lane)
         if not stride:
             return self.operation("convert", node.dtype, self.index(node.index))
-        first = self.operation(
-            "convert", node.dtype, self.index(node.index - self.lane.index * stride)
-        )
-        steps = self.operation(
-            "convert", node.dtype, constant_vector(range(0, stride * self.width, stride), int64)
-        )
-        return self.operation("add", node.dtype, first, steps)
+        first = self.index(node.index - self.lane.index * stride)
+        steps = constant_vector(range(0, stride * self.width, stride), int64)
+        parts = [self.operation("convert", node.dtype, x) for x in (first, steps)]
+        return self.operation("add", node.dtype, *parts)
 
     def _term(self, term: Any) -> Value:
         if term is self.lane:
@@ -115,9 +111,8 @@ class Evaluator:
         if term not in self.values:
             if type(term) is Clamped:
                 x = self.operation("convert", int64, *self.evaluate([term.value]))
-                found = self.operation(
-                    "min", int64, self.operation("max", int64, x, constant(0)), constant(term.high)
-                )
+                x = self.operation("max", int64, x, constant(0))
+                found = self.operation("min", int64, x, constant(term.high))
             else:
                 assert isinstance(term, (Quotient, Remainder)), f"{term} is not bound"
                 found = self._divide(term)
@@ -130,9 +125,8 @@ class Evaluator:
         if x.width > 1 and term.dividend.high < 2**31:  # vectors have no 64-bit multiply
             x = arithmetic.convert(x, int32)
         divisor = arithmetic.number(term.divisor, x.dtype)
-        return arithmetic.convert(
-            arithmetic.binary("udiv" if type(term) is Quotient else "urem", x, divisor), int64
-        )
+        instruction = "udiv" if type(term) is Quotient else "urem"
+        return arithmetic.convert(arithmetic.binary(instruction, x, divisor), int64)
 
     def _parts(self, index: Index) -> list[Value]:
         """The scaled terms, outermost first, so that partial sums leave the inner loops."""
@@ -160,16 +154,15 @@ class Evaluator:
     def address(self, buffer: Buffer, offset: Index) -> Value:
         """The address of an element, or a vector of them if `offset` depends on the lane."""
         pointer, element = self.pointer(buffer), f"i{8 * real_dtype(buffer.dtype).itemsize}"
-        for part in [*self._parts(offset), *[constant(offset.constant)] * bool(offset.constant)]:
-            if (pointer, part, element) not in self.values:
-                text, width = (
-                    f"getelementptr {element}, {pointer}, {part}",
-                    max(pointer.width, part.width),
-                )
-                self.values[pointer, part, element] = self.function.value(
-                    text, POINTER, width, self.scope_of(pointer, part)
-                )
-            pointer = self.values[pointer, part, element]
+        parts = self._parts(offset)
+        if offset.constant:
+            parts.append(constant(offset.constant))
+        for part in parts:
+            if (key := (pointer, part, element)) not in self.values:
+                text = f"getelementptr {element}, {pointer}, {part}"
+                width, scope = max(pointer.width, part.width), self.scope_of(pointer, part)
+                self.values[key] = self.function.value(text, POINTER, width, scope)
+            pointer = self.values[key]
         return pointer
 
     def load(self, buffer: Buffer, offset: Index, here: bool = False) -> Value:
@@ -183,7 +176,7 @@ class Evaluator:
 
         if stride == 0:
             found = read(self.address(buffer, offset), 1)
-        elif stride is not None and abs(stride) <= _WIDEST_SHUFFLED_STRIDE:
+        elif stride is not None and abs(stride) <= WIDEST_SHUFFLED_STRIDE:
             lowest, span = min(stride * (count - 1), 0), abs(stride) * (count - 1) + 1
             first = offset - self.lane.index * stride + lowest
             found = read(self.address(buffer, first), span)
@@ -198,12 +191,8 @@ class Evaluator:
             found = Value("zeroinitializer", stored, self.width)
             for lane, pointer in enumerate(self._lane_addresses(buffer, offset)):
                 element = read(pointer, 1)
-                found = function.value(
-                    f"insertelement {found}, {element}, i32 {lane}",
-                    stored,
-                    self.width,
-                    element.scope,
-                )
+                text = f"insertelement {found}, {element}, i32 {lane}"
+                found = function.value(text, stored, self.width, element.scope)
         return self.operation("convert", dtype, found)
 
     def _lane_addresses(self, buffer: Buffer, offset: Index) -> list[Value]:
@@ -217,26 +206,19 @@ class Evaluator:
     def store(self, buffer: Buffer, offset: Index, x: Value) -> None:
         stride, count = offset.stride(self.lane), self.lane.extent
         x, function = self.operation("convert", _in_memory(x.dtype), x), self.function
+
+        def element(lane: int) -> Value:
+            return x if x.width == 1 else shuffle(function, x, None, [lane])
+
         if stride == 0:
-            targets = [
-                (
-                    x if x.width == 1 else shuffle(function, x, None, [0]),
-                    self.address(buffer, offset),
-                )
-            ]
+            targets = [(element(0), self.address(buffer, offset))]
         elif stride in (1, -1):
-            x, lowest = self.wide(x, self.width), min(stride * (count - 1), 0)
+            vector, lowest = self.wide(x, self.width), min(stride * (count - 1), 0)
             if stride != 1 or count != self.width:
-                x = shuffle(function, x, None, range(count)[::stride])
-            targets = [(x, self.address(buffer, offset - self.lane.index * stride + lowest))]
+                vector = shuffle(function, vector, None, range(count)[::stride])
+            targets = [(vector, self.address(buffer, offset - self.lane.index * stride + lowest))]
         else:
-            lanes = (
-                x if x.width == 1 else shuffle(function, x, None, [lane])
-                for lane in itertools.count()
-            )
-            targets = [
-                (part, pointer)
-                for pointer, part in zip(self._lane_addresses(buffer, offset), lanes, strict=False)
-            ]
+            pointers = self._lane_addresses(buffer, offset)
+            targets = [(element(lane), pointer) for lane, pointer in enumerate(pointers)]
         for part, pointer in targets:
             function.line(f"store {part}, {pointer}, align 1")

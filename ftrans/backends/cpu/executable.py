@@ -14,14 +14,29 @@ from ftrans.backends.cpu import buffers
 from ftrans.backends.cpu.driver import Assembly, Operation, Plan
 from ftrans.backends.cpu.entry import numpy_function
 from ftrans.backends.cpu.linker import LLVM_VERSION, Library
+from ftrans.backends.cpu.routines import WORD
 from ftrans.backends.cpu.runtime import builtin_maker
-from ftrans.backends.cpu.target import host_target
+from ftrans.backends.cpu.target import CACHE_LINE, host_target
 from ftrans.backends.cpu.threads import POOL_ADDRESS
 from ftrans.backends.host_calls import evaluate_at, note_lost_donation
 from ftrans.ir import Program
 
 # A shorter call keeps the GIL, since giving it up would cost more than the call.
 _LONG_CYCLES = 20_000
+_MOST_CYCLES = 2**40  # the estimate for an absurd kernel still has to fit a word
+_PYTHON_NUMBERS = {SCALAR_TYPES[float]: float, SCALAR_TYPES[int]: int}
+_PYTHON_WORDS = {
+    Plan.BORROW: id(buffers.borrow),
+    Plan.CONCRETE: id(Concrete),
+    Plan.LITERAL: id(Literal),
+    Plan.NDARRAY: id(np.ndarray),
+    Plan.LEASE: id(buffers.Lease),
+    Plan.FLOAT: id(float),
+    Plan.INT: id(int),
+    Plan.NONE: id(None),
+    Plan.NEW_ARRAY: numpy_function(94),  # PyArray_NewFromDescr
+    Plan.SET_BASE: numpy_function(282),  # PyArray_SetBaseObject
+}
 
 
 def _view(address: int, type: ArrayType) -> HostArray:
@@ -45,6 +60,63 @@ def _run_library_call(assembly: Assembly, number: int, arguments: int) -> None:
         target[...] = result
 
 
+class _Tables:
+    """Arrays of words that native code reads by address."""
+
+    def __init__(self) -> None:
+        self.arrays: list[HostArray] = []
+
+    def add(self, rows: Any) -> int:
+        self.arrays.append(np.array(rows, np.int64))
+        return self.arrays[-1].__array_interface__["data"][0]
+
+    def _described(self, type: ArrayType) -> tuple[int, ...]:
+        return id(type), id(type.dtype), type.ndim, self.add(type.shape)
+
+    def input_row(self, type: ArrayType, donated: bool) -> tuple[int, ...]:
+        """The words of `entry.Input`."""
+        stand_in = _PYTHON_NUMBERS.get(type) if type.weak else np.ndarray
+        return *self._described(type), id(stand_in), donated
+
+    def output_row(self, type: ArrayType, source: tuple[int, bool]) -> tuple[int, ...]:
+        """The words of `entry.Output`."""
+        return *self._described(type), type.nbytes, *source
+
+
+def _step_words(assembly: Assembly, library: Library, tables: _Tables) -> dict[Plan, int]:
+    steps, first_write = assembly.instructions, assembly.first_donated_write
+    names = {step.x for step in steps if isinstance(step.x, str)}
+    addresses: dict[int | str, int] = {name: library.address(name) for name in names}
+    rows = [
+        (x.operation, x.first_argument, addresses.get(x.x, x.x), x.y, min(x.cycles, _MOST_CYCLES))
+        for x in steps
+    ]
+    may_loop = any(step.operation == Operation.JUMP for step in steps)
+    return {
+        Plan.STEPS: tables.add(rows),
+        Plan.ARGUMENTS: tables.add(assembly.arguments),
+        Plan.ARGUMENT_COUNT: len(assembly.arguments),
+        Plan.IS_LONG: may_loop or sum(step.cycles for step in steps) > _LONG_CYCLES,
+        Plan.FIRST_DONATED_WRITE: len(steps) if first_write is None else first_write,
+    }
+
+
+def _frame_words(assembly: Assembly) -> dict[Plan, int]:
+    """A call's frame holds the address of each argument, the arena, and each thread's scratch."""
+    is_shared = any(x.operation == Operation.KERNEL and x.y > 1 for x in assembly.instructions)
+    threads = host_target().threads if is_shared else 1
+    arena = -(-len(assembly.arguments) * WORD // CACHE_LINE) * CACHE_LINE
+    scratch = arena + assembly.arena_bytes
+    return {
+        Plan.FRAME_BYTES: scratch + threads * assembly.scratch_bytes,
+        Plan.ARENA: arena,
+        Plan.SCRATCH: scratch,
+        Plan.SCRATCH_STRIDE: assembly.scratch_bytes,
+        Plan.THREADS: threads,
+        Plan.POOL: POOL_ADDRESS,
+    }
+
+
 class CpuExecutable:
     """See `ftrans.device.Executable`."""
 
@@ -56,80 +128,22 @@ class CpuExecutable:
         outputs: Sequence[ArrayType],
         donated: Sequence[bool],
     ) -> None:
-        self.inputs, self.donated, target = inputs, donated, host_target()
-        library = Library(code, target)
-        kept: list[Any] = [library, partial(_run_library_call, assembly)]
-
-        def table(rows: Any) -> int:
-            kept.append(np.array(rows, np.int64))
-            return kept[-1].__array_interface__["data"][0]
-
-        def described(type: ArrayType) -> list[int]:
-            return [id(type), id(type.dtype), type.ndim, table(type.shape)]
-
-        instructions = assembly.instructions
-        names = {each.x for each in instructions if isinstance(each.x, str)}
-        addresses: dict[Any, int] = {name: library.address(name) for name in names}
-        threads = (
-            target.threads
-            if any(x.operation == Operation.KERNEL and x.y > 1 for x in instructions)
-            else 1
-        )
-        arena = -(-len(assembly.arguments) // 8) * 64
-        loops = any(each.operation == Operation.JUMP for each in instructions)
-        stand_ins = {SCALAR_TYPES[float]: float, SCALAR_TYPES[int]: int}
-        plan = {
-            Plan.STEPS: table(
-                [
-                    (
-                        x.operation,
-                        x.first_argument,
-                        addresses.get(x.x, x.x),
-                        x.y,
-                        min(x.cycles, 2**40),
-                    )
-                    for x in instructions
-                ]
-            ),
-            Plan.ARGUMENTS: table(assembly.arguments),
-            Plan.ARGUMENT_COUNT: len(assembly.arguments),
-            Plan.INPUTS: table(
-                [
-                    (*described(type), id(stand_ins.get(type) if type.weak else np.ndarray), flag)
-                    for type, flag in zip(inputs, donated, strict=True)
-                ]
-            ),
+        self.inputs, self.donated = inputs, donated
+        library, tables = Library(code, host_target()), _Tables()
+        run_library_call = partial(_run_library_call, assembly)
+        words = {
+            **_step_words(assembly, library, tables),
+            **_frame_words(assembly),
+            **_PYTHON_WORDS,
+            Plan.INPUTS: tables.add(list(map(tables.input_row, inputs, donated))),
             Plan.INPUT_COUNT: len(inputs),
-            Plan.OUTPUTS: table(
-                [
-                    (*described(type), type.nbytes, *source)
-                    for type, source in zip(outputs, assembly.sources, strict=True)
-                ]
-            ),
+            Plan.OUTPUTS: tables.add(list(map(tables.output_row, outputs, assembly.sources))),
             Plan.OUTPUT_COUNT: len(outputs),
-            Plan.FRAME_BYTES: arena + assembly.arena_bytes + threads * assembly.scratch_bytes,
-            Plan.ARENA: arena,
-            Plan.SCRATCH: arena + assembly.arena_bytes,
-            Plan.SCRATCH_STRIDE: assembly.scratch_bytes,
-            Plan.THREADS: threads,
-            Plan.POOL: POOL_ADDRESS,
-            Plan.IS_LONG: loops or sum(each.cycles for each in instructions) > _LONG_CYCLES,
-            Plan.FIRST_DONATED_WRITE: len(instructions)
-            if assembly.first_donated_write is None
-            else assembly.first_donated_write,
-            Plan.RUN_LIBRARY: id(kept[1]),
-            Plan.BORROW: id(buffers.borrow),
-            Plan.CONCRETE: id(Concrete),
-            Plan.LITERAL: id(Literal),
-            Plan.NDARRAY: id(np.ndarray),
-            Plan.LEASE: id(buffers.Lease),
-            Plan.FLOAT: id(float),
-            Plan.INT: id(int),
-            Plan.NONE: id(None),
-            Plan.NEW_ARRAY: numpy_function(94),
-            Plan.SET_BASE: numpy_function(282),
+            Plan.RUN_LIBRARY: id(run_library_call),
         }
-        self.attempt = builtin_maker()((np.array([plan[word] for word in Plan], np.int64), kept))
+        plan = np.array([words[word] for word in Plan], np.int64)
+        # The builtin keeps alive all that the plan points to.
+        self.attempt = builtin_maker()((plan, library, tables, run_library_call))
 
     def __call__(self, operands: Sequence[Any]) -> list[Any]:
         results = self.attempt(tuple(operands))
@@ -148,11 +162,8 @@ def _in_plain_layout(x: Any, type: ArrayType) -> Any:
     if buffer.shape != type.shape:
         raise TypeError(f"A compiled program got shape {buffer.shape} where it takes {type.shape}.")
     if not isinstance(x, np.ndarray):
-        return (
-            x
-            if buffer is given and x.type is type and x.__class__ is Concrete
-            else Concrete(buffer, type)
-        )
+        is_plain = buffer is given and x.type is type and x.__class__ is Concrete
+        return x if is_plain else Concrete(buffer, type)
     return Concrete(buffer.copy(), type) if type.weak else buffer.view(type.dtype)
 
 
@@ -161,7 +172,6 @@ def compile_program(program: Program, donated: tuple[bool, ...]) -> CpuExecutabl
         # A program that is found on disk does not wait for the compiler to be imported.
         return importlib.import_module(f"{__package__}.generate").generate(program, donated)
 
-    found = program_cache.remembered(
-        "cpu", program, (LLVM_VERSION, host_target(), donated), generate
-    )
+    options = LLVM_VERSION, host_target(), donated
+    found = program_cache.remembered("cpu", program, options, generate)
     return CpuExecutable(*found, program.input_types, program.output_types, donated)

@@ -79,6 +79,10 @@ def constant(value: Any, dtype: DType = promotion.int64) -> Value:
     return Value(str(int(array.view(f"i{dtype.itemsize}"))), dtype)
 
 
+def as_value(count: Value | int) -> Value:
+    return constant(count) if isinstance(count, int) else count
+
+
 def constant_vector(values: Sequence[Any], dtype: DType) -> Value:
     return Value(f"<{', '.join(str(constant(x, dtype)) for x in values)}>", dtype, len(values))
 
@@ -90,6 +94,9 @@ class Module:
         self.target = target
         self.names: dict[str, str] = {}  # of each definition, with a gap for its name
         self.declarations: dict[str, None] = {}
+
+    def declare(self, returns: str, name: str, parameters: Sequence[str]) -> None:
+        self.declarations[f"declare {returns} @{name}({', '.join(parameters)})"] = None
 
     def add(self, function: Function, name: str = "") -> str:
         body = "\n".join(function.scopes[0].lines)
@@ -163,19 +170,16 @@ class Function:
         scope: Scope | None = None,
     ) -> Value:
         result = type_name(dtype, width)
-        self.module.declarations[
-            f"declare {result} @{name}({', '.join(x.type for x in arguments)})"
-        ] = None
-        return self.value(
-            f"call {result} @{name}({', '.join(map(str, arguments))})", dtype, width, scope
-        )
+        self.module.declare(result, name, [x.type for x in arguments])
+        text = f"call {result} @{name}({', '.join(map(str, arguments))})"
+        return self.value(text, dtype, width, scope)
 
     def call(self, callee: Value, *arguments: Value) -> None:
         self.line(f"call void {callee.text}({', '.join(map(str, arguments))})")
 
     def integer(self, operation: str, x: Value, y: Value | int) -> Value:
         """Arithmetic on counts, folded where it can be, since nothing else will."""
-        y = constant(y) if isinstance(y, int) else y
+        y = as_value(y)
         if x.is_constant and y.is_constant:
             return constant(_FOLDS[operation](int(x.text), int(y.text)))
         if y.text == ("0" if operation in ("add", "sub") else "1"):
@@ -184,15 +188,14 @@ class Function:
 
     def prefetch(self, pointer: Value, level: int) -> None:
         """Ask for a line to be brought into the L1 or L2 cache. The address need not be valid."""
-        self.module.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.module.declare("void", "llvm.prefetch.p0", ["ptr", "i32", "i32", "i32"])
         self.line(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 {4 - level}, i32 1)")
 
     def equal(self, x: Value, y: int) -> Value:
         if x.is_constant:
             return constant(int(int(x.text) == y))
-        return self.value(
-            f"zext {self.value(f'icmp eq {x}, {y}', promotion.bool_)} to i64", promotion.int64
-        )
+        is_equal = self.value(f"icmp eq {x}, {y}", promotion.bool_)
+        return self.value(f"zext {is_equal} to i64", promotion.int64)
 
     def smaller(self, x: Value, y: Value) -> Value:
         return self.external("llvm.smin.i64", [x, y], promotion.int64)
@@ -202,10 +205,8 @@ class Function:
     ) -> Value:
         if count == 0:
             return pointer
-        count = constant(count) if isinstance(count, int) else count
-        return self.value(
-            f"getelementptr i{8 * dtype.itemsize}, {pointer}, {count}", POINTER, 1, scope
-        )
+        text = f"getelementptr i{8 * dtype.itemsize}, {pointer}, {as_value(count)}"
+        return self.value(text, POINTER, 1, scope)
 
     @contextmanager
     def once_if(self, flag: Value, carried: Sequence[Value] = ()) -> Iterator[Repeat]:
@@ -216,10 +217,10 @@ class Function:
         yield repeat
         lines = self.scopes.pop().lines
         if flag.is_constant:
-            outer.lines += lines if int(flag.text) else []
-            repeat.carried = [
-                x._replace(scope=outer) for x in (repeat.carried if int(flag.text) else carried)
-            ]
+            if int(flag.text):
+                outer.lines += lines
+                carried = repeat.carried
+            repeat.carried = [x._replace(scope=outer) for x in carried]
             return
         outer.lines += [
             f"br label %{label}.before\n{label}.before:\n%{label}.set = icmp ne {flag}, 0",
@@ -240,7 +241,7 @@ class Function:
         self, count: Value | int, carried: Sequence[Value] = (), at_least_once: bool = False
     ) -> Iterator[Repeat]:
         """Repeat `count` times."""
-        limit = constant(count) if isinstance(count, int) else count
+        limit = as_value(count)
         if limit.text in ("0", "1"):
             with self.once_if(limit, carried) as repeat:
                 yield repeat

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ftrans.backends.cpu.arithmetic import Arithmetic, shuffle
-from ftrans.backends.cpu.evaluate import Evaluator
+from ftrans.backends.cpu.evaluate import WIDEST_SHUFFLED_STRIDE, Evaluator
 from ftrans.backends.cpu.llvm import Function, Value, constant, constant_vector
 from ftrans.backends.cpu.target import Target
 from ftrans.backends.steps import empty_total, power_of_two, totals_among
@@ -21,6 +21,9 @@ from ftrans.promotion import bool_, real_dtype
 _LONGEST_RUN = 256
 # A longer body gains little from unrolling, and takes twice as long to compile.
 _COSTLIEST_UNROLLED = 150
+# In a body this short, a sum waits for its previous term unless it has several totals.
+_SHORT_BODY = 12
+_LOOP_COST = 2
 
 
 class Blocked(NamedTuple):
@@ -40,9 +43,8 @@ class Blocked(NamedTuple):
     def length(self, function: Function, block: Value) -> Value | int:
         if self.last == self.size:
             return self.size
-        left = function.integer(
-            "sub", constant(self.extent), function.integer("mul", block, self.size)
-        )
+        done = function.integer("mul", block, self.size)
+        left = function.integer("sub", constant(self.extent), done)
         return function.smaller(left, constant(self.size))
 
 
@@ -64,36 +66,17 @@ def lanes_for(nest: Nest, target: Target) -> int:
 
 
 def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: bool) -> Vector | None:
-    """The axis whose vectors make each point cheapest, by a rough count of instructions."""
-    lanes, write = lanes_for(nest, target), nest.statements[0].write
-    totals = [each for each in nest.statements if each.write is Write.REDUCE]
-    offsets = [x.offset for x in nest.accesses]
-    best, lowest = None, float(nest.cost + 2)
+    """The axis whose vectors make each point cheapest, if any beats scalar code."""
+    lanes = lanes_for(nest, target)
+    best, lowest = None, float(nest.cost + _LOOP_COST)
     for axis in reversed(nest.axes):
-        if (
-            axis.extent == 1
-            or (axis in short and axis.extent % lanes and axis.extent > lanes)
-            or (write is Write.RUNNING and axis in nest.reduced)
-        ):
-            continue
-        strides = strides_within(offsets, axis, min(lanes, axis.extent))
-        if write is Write.SCATTER and (strides[-1] != 1 or axis in nest.statements[0].guard.axes):  # type: ignore[union-attr]
-            continue
-        filled = axis.extent / math.ceil(axis.extent / lanes)
-        cost = (nest.cost + 2) / filled
-        cost += sum(
-            3 if x is None else 0 if x in (0, 1) else 0.5 if abs(x) <= 4 else 1.5 for x in strides
-        )
-        if axis in nest.reduced:
-            cost += 8 * len(totals) / math.prod(each.extent for each in nest.reduced)
-        if cost < lowest:
+        is_ragged = axis in short and axis.extent % lanes and axis.extent > lanes
+        if axis.extent > 1 and not is_ragged and (cost := _cost_along(nest, axis, lanes)) < lowest:
             best, lowest = axis, cost
     if best is None:
         return None
-    unroll = (
-        1 if not hot or nest.cost > _COSTLIEST_UNROLLED else 4 if totals and nest.cost <= 12 else 2
-    )
-    step = lanes * unroll
+    offsets = [x.offset for x in nest.accesses]
+    step = lanes * (_unrolling(nest) if hot else 1)
     while step > lanes and (
         (best in short and best.extent % step)
         or None in strides_within(offsets, best, min(step, best.extent))
@@ -101,6 +84,41 @@ def choose_vector(nest: Nest, target: Target, short: dict[Axis, Short], hot: boo
     ):
         step //= 2
     return Vector(best, min(step, best.extent) if best in short else step)
+
+
+def _count_totals(nest: Nest) -> int:
+    return sum(each.write is Write.REDUCE for each in nest.statements)
+
+
+def _cost_along(nest: Nest, axis: Axis, lanes: int) -> float:
+    """Roughly the instructions for each point with vectors along `axis`, if those are allowed."""
+    first = nest.statements[0]
+    if first.write is Write.RUNNING and axis in nest.reduced:
+        return math.inf
+    strides = strides_within([x.offset for x in nest.accesses], axis, min(lanes, axis.extent))
+    # The lanes of a scatter must not land on each other, and they share one guard.
+    if first.guard is not None and (strides[-1] != 1 or axis in first.guard.axes):
+        return math.inf
+    filled = axis.extent / math.ceil(axis.extent / lanes)
+    cost = (nest.cost + _LOOP_COST) / filled + sum(map(_access_cost, strides))
+    if axis in nest.reduced:  # each total's lanes have to be combined in the end
+        cost += 8 * _count_totals(nest) / math.prod(each.extent for each in nest.reduced)
+    return cost
+
+
+def _access_cost(stride: int | None) -> float:
+    """What each element of a load or store costs beyond its share of one instruction."""
+    if stride is None:
+        return 3
+    if stride in (0, 1):
+        return 0
+    return 0.5 if abs(stride) <= WIDEST_SHUFFLED_STRIDE else 1.5
+
+
+def _unrolling(nest: Nest) -> int:
+    if nest.cost > _COSTLIEST_UNROLLED:
+        return 1
+    return 4 if _count_totals(nest) and nest.cost <= _SHORT_BODY else 2
 
 
 def strides_within(offsets: Sequence[Index], axis: Axis, lanes: int) -> list[int | None]:
@@ -134,15 +152,13 @@ class NestWriter(Evaluator):
         super().__init__(function, pointer, bound)
         self.nest, self.vector, self.short, self.add_to = nest, vector, short, add_to
         self.totals = totals_among(nest.statements)
+        self.reduces = bool(self.totals) and self.totals[0].write is Write.REDUCE
         self.across_lanes = vector is not None and vector.axis in nest.reduced
 
     def emit(self) -> None:
         kept = [axis for axis in self.nest.axes if axis not in self.nest.reduced]
-        if (
-            self.vector
-            and self.vector.axis in kept
-            and self.nest.statements[0].write is not Write.SCATTER
-        ):
+        is_scatter = self.nest.statements[0].write is Write.SCATTER
+        if self.vector and self.vector.axis in kept and not is_scatter:
             # Where a load is transposed, finish with its cache lines before moving on to others.
             along = self.vector.axis
             far = [x.offset for x in self.nest.loads if abs(x.offset.stride(along) or 0) >= 16]
@@ -175,24 +191,19 @@ class NestWriter(Evaluator):
                     for start in (0, half)
                 ]
                 totals = self.combine(*parts)
-        if totals and self.totals[0].write is Write.REDUCE:
+        if self.reduces:
             offsets = substitute([each.offset for each in self.totals], point)
             if self.add_to:
-                totals = self.combine(
-                    totals,
-                    [
-                        self.load(x.buffer, at, True)
-                        for x, at in zip(self.totals, offsets, strict=True)
-                    ],
-                )
+                pairs = zip(self.totals, offsets, strict=True)
+                earlier = [self.load(each.buffer, at, here=True) for each, at in pairs]
+                totals = self.combine(totals, earlier)
             for each, offset, total in zip(self.totals, offsets, totals, strict=True):
                 self.store(each.buffer, offset, total)
         return []
 
     def at_point(self, point: Point, totals: list[Value]) -> list[Value]:
-        statements = with_roots(
-            self.nest.statements, substitute(roots_of(self.nest.statements), point)
-        )
+        roots = substitute(roots_of(self.nest.statements), point)
+        statements = with_roots(self.nest.statements, roots)
         values = self.evaluate([each.value for each in statements])
         for each in statements:
             self._parts(each.offset)  # an offset may hold loads, which come before any store too
@@ -212,10 +223,10 @@ class NestWriter(Evaluator):
         for each, x in zip(statements, values, strict=True):
             if each.write is Write.SCATTER:
                 self.scatter(each, x)
-            elif each.write is not Write.REDUCE:
-                self.store(
-                    each.buffer, each.offset, x if each.write is Write.STORE else next(running)
-                )
+            elif each.write is Write.STORE:
+                self.store(each.buffer, each.offset, x)
+            elif each.write is Write.RUNNING:
+                self.store(each.buffer, each.offset, next(running))
         return totals
 
     def scatter(self, statement: Statement, x: Value) -> None:
@@ -224,9 +235,8 @@ class NestWriter(Evaluator):
         if statement.combiner:
             x = self.operation(statement.combiner, x.dtype, old, x)
         (inside,) = self.evaluate([statement.guard])
-        self.store(
-            statement.buffer, statement.offset, self.operation("select", x.dtype, inside, x, old)
-        )
+        new = self.operation("select", x.dtype, inside, x, old)
+        self.store(statement.buffer, statement.offset, new)
 
     def loops(
         self, axes: Sequence[Axis], point: Point, carried: list[Value], body: Body
@@ -239,18 +249,12 @@ class NestWriter(Evaluator):
 
         def run(first: Index, count: int, values: list[Value]) -> list[Value]:
             if is_vector:
-                first += self.use_lanes(
-                    count, self.width if self.across_lanes else power_of_two(count)
-                )
-            if (
-                values
-                and self.totals[0].write is Write.REDUCE
-                and math.prod(x.extent for x in rest) >= _LONGEST_RUN // 4
-            ):
-                return self.combine(
-                    values, self.loops(rest, point | {axis: first}, self.identities(), body)
-                )
-            return self.loops(rest, point | {axis: first}, values, body)
+                width = self.width if self.across_lanes else power_of_two(count)
+                first += self.use_lanes(count, width)
+            inner = point | {axis: first}
+            if values and self.reduces and math.prod(x.extent for x in rest) >= _LONGEST_RUN // 4:
+                return self.combine(values, self.loops(rest, inner, self.identities(), body))
+            return self.loops(rest, inner, values, body)
 
         trips, spare = divmod(axis.extent, step)
         if axis not in self.short:
@@ -267,9 +271,8 @@ class NestWriter(Evaluator):
         with self.function.loop(whole, carried, step == 1 or (last or 0) >= step) as repeat:
             repeat.carried = run(self.bind(repeat.counter, trips) * step, step, repeat.carried)
         if last and last % step:
-            with self.function.once_if(
-                self.function.integer("urem", length, step), repeat.carried
-            ) as repeat:
+            has_tail = self.function.integer("urem", length, step)
+            with self.function.once_if(has_tail, repeat.carried) as repeat:
                 first = self.bind(whole._replace(scope=self.function.scopes[-1]), trips) * step
                 repeat.carried = run(first, last % step, repeat.carried)
         return repeat.carried
@@ -277,13 +280,11 @@ class NestWriter(Evaluator):
     def repeat(
         self, trips: int, carried: list[Value], body: Callable[[Index, list[Value]], Any]
     ) -> list[Value]:
-        if trips <= 1 or (
-            trips == 2 and self.nest.cost <= 12 and len(self.nest.reduced) and carried
-        ):
+        if trips <= 1 or (trips == 2 and carried and self.nest.cost <= _SHORT_BODY):
             for trip in range(trips):
                 carried = body(as_index(trip), carried)
             return carried
-        if trips > 2 * _LONGEST_RUN and carried and self.totals[0].write is Write.REDUCE:
+        if trips > 2 * _LONGEST_RUN and carried and self.reduces:
             runs, spare = divmod(trips, _LONGEST_RUN)
 
             def one_run(run: Index, values: list[Value], length: int = _LONGEST_RUN) -> list[Value]:

@@ -1,6 +1,7 @@
 """How a product is cut up. The order of each sum follows from shapes alone."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,12 +10,15 @@ from ftrans.backends.cpu.target import Target
 from ftrans.backends.cpu.tiles import TILE_ROWS
 from ftrans.compiler.expressions import Accumulated, Axis, Index, substitute
 from ftrans.compiler.frames import extents_of
-from ftrans.compiler.schedule import ProductKernel
+from ftrans.compiler.schedule import Nest, ProductKernel
 
 _DEEPEST = 320  # terms in one part of the sum, so that a tile's rows stay in the L1 cache
 _PACKED_BYTES = 192 * 1024  # of the right operand's block, which stays in the L2 cache
-_MOST_ROWS = 384
+_MOST_ROWS, _MOST_COLUMNS = 384, 512  # of one block
 _FAR_BYTES = 256  # beyond this stride, reading in place is slower than packing
+
+
+Cut = tuple[Blocked, Blocked]  # of the rows and of the columns
 
 
 class ProductPlan(NamedTuple):
@@ -52,80 +56,90 @@ def _grouped_terms(kernel: ProductKernel) -> list[list[Axis]]:
     return [[axis for run in outer for axis in run], segment, step]
 
 
+def _in_vectors(offset: Index, column: Axis, panel: int) -> bool:
+    return strides_within([offset], column, min(panel, column.extent)) == [1]
+
+
+def _can_read_right_in_place(kernel: ProductKernel, run: list[Axis], target: Target) -> bool:
+    """`run` are the summed axes that one part goes through."""
+    (_, row, column), right = kernel.nests[0].axes, kernel.right.offset
+    size = kernel.right.dtype.itemsize
+    lanes = target.vector_bytes // size
+    near = abs(right.stride(kernel.summed[-1]) or 0) * size <= _FAR_BYTES or row.extent <= TILE_ROWS
+    in_order = all(right.stride(a) == (right.stride(b) or 0) * b.extent for a, b in pairwise(run))
+    # Tiles read whole vectors, so the last one must not leave the buffer.
+    rounded = Axis("rounded", -(-column.extent // lanes) * lanes)
+    (reach,) = substitute([right], {column: rounded.index})
+    inside = not column.extent % lanes or reach.high < kernel.right.buffer.size
+    return near and in_order and inside and _in_vectors(right, column, lanes * target.tile_vectors)
+
+
+def _is_worth_packing_left(kernel: ProductKernel, panel: int) -> bool:
+    """Whether it lies transposed, and enough panels will read each strip."""
+    (_, row, column), left = kernel.nests[0].axes, kernel.left
+    far = abs(left.offset.stride(kernel.summed[-1]) or 0) * left.dtype.itemsize > _FAR_BYTES
+    reused = column.extent > 3 * panel and row.extent >= TILE_ROWS
+    return far and reused and left.offset.stride(row) == 1
+
+
+def _can_write_result(epilogue: Nest, lanes: int, panel: int) -> bool:
+    (_, row, column), (first, *others) = epilogue.axes, epilogue.statements
+    only_stores = not others and type(first.value) is Accumulated
+    separable = all(not {row, column} <= term.axes for term in first.offset.children)
+    whole_vectors = not column.extent % lanes and _in_vectors(first.offset, column, panel)
+    return only_stores and separable and whole_vectors
+
+
+def _cuts(row: Axis, column: Axis, widest: int, panel: int, threads: int) -> Iterator[Cut]:
+    """The fewest blocks that fit the caches, a few more, and enough for all the threads."""
+
+    def counts(fewest: int) -> list[int]:
+        doubled = [fewest * 2**times for times in range(1, threads.bit_length() + 1)]
+        return [*range(fewest, fewest + 4), *doubled]
+
+    row_unit = 2 if row.extent < 64 else TILE_ROWS
+    for across in counts(-(-column.extent // widest)):
+        for down in counts(-(-row.extent // _MOST_ROWS)):
+            yield _evenly(row.extent, down, row_unit), _evenly(column.extent, across, panel)
+
+
 def plan_product(kernel: ProductKernel, target: Target, task_cycles: int) -> ProductPlan:
     epilogue, size = kernel.nests[0], kernel.left.dtype.itemsize
     (batch, row, column), lanes = epilogue.axes, target.vector_bytes // size
     panel, groups = lanes * target.tile_vectors, _grouped_terms(kernel)
     outer, segment_count, step_count = (math.prod(extents_of(group)) for group in groups)
+    terms = outer * segment_count * step_count
     steps = _evenly(step_count, -(-step_count // _DEEPEST), 8)
     segments = _evenly(segment_count, -(-segment_count // max(_DEEPEST // steps.size, 1)))
-    terms, last = outer * segment_count * step_count, kernel.summed[-1]
-
-    def in_vectors(offset: Index) -> bool:
-        return strides_within([offset], column, min(panel, column.extent)) == [1]
-
-    right = kernel.right.offset
-    stride, run = right.stride(last) or 0, (groups[1] if segments.size > 1 else []) + groups[2]
-    in_order = all(right.stride(a) == (right.stride(b) or 0) * b.extent for a, b in pairwise(run))
-    near = abs(stride) * size <= _FAR_BYTES or row.extent <= TILE_ROWS
-    # Tiles read whole vectors, so the last one must not leave the buffer.
-    (rounded_up,) = substitute(
-        [right], {column: Axis("rounded", -(-column.extent // lanes) * lanes).index}
-    )
-    inside = not column.extent % lanes or rounded_up.high < kernel.right.buffer.size
-    packs_right = not (near and in_order and in_vectors(right) and inside)
-    left = kernel.left.offset
-    packs_left = (
-        abs(left.stride(last) or 0) * size > _FAR_BYTES
-        and left.stride(row) == 1
-        and column.extent > 3 * panel
-        and row.extent >= TILE_ROWS
-    )
-    first, *others = epilogue.statements
-    separable = all(not {row, column} <= term.axes for term in first.offset.children)
-    writes_result = (
-        not others
-        and type(first.value) is Accumulated
-        and separable
-        and not column.extent % lanes
-        and in_vectors(first.offset)
-    )
+    run = groups[1] + groups[2] if segments.size > 1 else groups[2]
+    packs_right = not _can_read_right_in_place(kernel, run, target)
+    packs_left = _is_worth_packing_left(kernel, panel)
 
     def cycles(rows: Blocked, columns: Blocked) -> float:
         """Of one task. Cutting rows repeats the packing on the right, and columns on the left."""
         height, vectors = -(-rows.size // 2) * 2, -(-columns.size // lanes)
+        multiplying = height * vectors / 2
         reading = (5 if packs_right else 0.5) * vectors + (0.7 if packs_left else 0.15) * height
-        return (
-            terms * (height * vectors / 2 + reading)
-            + height * vectors * (epilogue.cost + 4) / 2
-            + 200
-        )
+        return terms * (multiplying + reading) + multiplying * (epilogue.cost + 4) + 200
 
-    def elapsed(blocks: tuple[Blocked, Blocked]) -> float:
-        tasks = batch.extent * blocks[0].blocks * blocks[1].blocks
+    def elapsed(cut: Cut) -> float:
+        tasks = batch.extent * cut[0].blocks * cut[1].blocks
         if tasks == 1 or target.threads == 1:
-            return tasks * cycles(*blocks)
+            return tasks * cycles(*cut)
         # More tasks than threads let a quick thread take over from one that is held up.
-        slack = 1 + 0.02 * min(target.threads / tasks, 1) * (cycles(*blocks) > 100_000)
-        return -(-tasks // target.threads) * cycles(*blocks) * slack + task_cycles
+        slack = 0.02 * min(target.threads / tasks, 1) if cycles(*cut) > 100_000 else 0
+        return -(-tasks // target.threads) * cycles(*cut) * (1 + slack) + task_cycles
 
-    widest = min(max(_PACKED_BYTES // (size * segments.size * steps.size), panel), 512)
-    fewest = -(-row.extent // _MOST_ROWS), -(-column.extent // widest)
-    more = [(count, 1) for count in range(4)] + [
-        (0, 2**k) for k in range(1, target.threads.bit_length() + 1)
-    ]
-    rows, columns = min(
-        (
-            (
-                _evenly(row.extent, (fewest[0] + a) * b, 2 if row.extent < 64 else TILE_ROWS),
-                _evenly(column.extent, (fewest[1] + c) * d, panel),
-            )
-            for c, d in more
-            for a, b in more
-        ),
-        key=elapsed,
-    )
-    total = int(batch.extent * rows.blocks * columns.blocks * cycles(rows, columns))
+    widest = min(max(_PACKED_BYTES // (size * segments.size * steps.size), panel), _MOST_COLUMNS)
+    rows, columns = min(_cuts(row, column, widest, panel, target.threads), key=elapsed)
     return ProductPlan(
-        groups, segments, steps, rows, columns, packs_left, packs_right, writes_result, total
+        groups,
+        segments,
+        steps,
+        rows,
+        columns,
+        packs_left,
+        packs_right,
+        writes_result=_can_write_result(epilogue, lanes, panel),
+        cycles=int(batch.extent * rows.blocks * columns.blocks * cycles(rows, columns)),
     )

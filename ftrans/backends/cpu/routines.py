@@ -73,9 +73,8 @@ class Word:
 
     def narrow(self, bits: int) -> Word:
         """The unsigned integer of fewer bits at this address."""
-        return self.routine.word(
-            f"zext i{bits} {self.routine.word(f'load i{bits}, {self.pointer()}')} to i64"
-        )
+        loaded = self.routine.word(f"load i{bits}, {self.pointer()}")
+        return self.routine.word(f"zext i{bits} {loaded} to i64")
 
     def shared(self, index: Operand) -> Word:
         """Read a word that other threads write."""
@@ -114,9 +113,7 @@ class Routine(Function):
         else:
             target = f"@{callee}"
             if callee not in self.module.names.values():
-                self.module.declarations[
-                    f"declare i64 {target}({', '.join(['i64'] * len(arguments))})"
-                ] = None
+                self.module.declare("i64", callee, ["i64"] * len(arguments))
         return self.word(f"call i64 {target}({', '.join(f'i64 {x}' for x in arguments)})")
 
     def _leave_block(self, terminator: str) -> None:

@@ -18,33 +18,49 @@ _BLOCK_BYTES = 16 * 1024  # half of a small L1 cache
 _MOST_TASKS, _MOST_PARTIAL_RESULTS = 256, 32
 _TRIPS_PER_CALL = 256
 
+# For some buffers: another that takes its place, and what to add to each offset.
+Moves = dict[Buffer, tuple[Buffer, Index]]
+
 
 def _column_totals(kernel: RowKernel) -> list[Statement]:
     nests = [nest for nest in kernel.nests if kernel.row in nest.reduced]
     return [each for nest in nests for each in nest.statements if each.write is Write.REDUCE]
 
 
+def _power_of_two_below(count: int) -> int:
+    return 1 << (max(count, 1).bit_length() - 1)
+
+
+def _task_count(kernel: RowKernel, cycles: int, task_cycles: int) -> int:
+    # The first split is made early, and further ones only for longer tasks.
+    wanted = max(min(cycles // task_cycles, 2), cycles // (3 * task_cycles))
+    tasks = min(_power_of_two_below(wanted), _MOST_TASKS, kernel.row.extent)
+    if totals := _column_totals(kernel):
+        # Each task leaves partial totals, which should be few beside the terms that it sums.
+        points = min(nest.size for nest in kernel.nests if kernel.row in nest.reduced)
+        terms = points // max(each.buffer.size for each in totals)
+        tasks = max(min(tasks, _MOST_PARTIAL_RESULTS, terms // 16), 1)
+    return tasks
+
+
+def _rows_in_cache(kernel: RowKernel) -> int:
+    """How many rows can go through one nest and still be in the L1 cache for the next."""
+    rows = kernel.row.extent
+    width = max(nest.size for nest in kernel.nests) // rows
+    row_bytes = 4 * width + sum(buffer.nbytes for buffer in kernel.locals) // rows
+    fitting = _power_of_two_below(_BLOCK_BYTES // row_bytes)
+    if any(each.buffer.size > 1 for each in _column_totals(kernel)):
+        # Each block loads and stores the totals, so it should add several rows to them.
+        return max(fitting, 4 if kernel.locals else 8)
+    return fitting
+
+
 def _plan(kernel: RowKernel, cycles: int, task_cycles: int) -> tuple[Blocked, int]:
     """The blocks of rows, and how many of them each task takes."""
-    rows, totals = kernel.row.extent, _column_totals(kernel)
-    # The first split is made early, and further ones only for longer tasks.
-    wanted = max(min(cycles // task_cycles, 2), cycles // (3 * task_cycles), 1)
-    tasks = min(1 << wanted.bit_length() - 1, _MOST_TASKS, rows)
-    if totals:
-        terms = min(nest.size for nest in kernel.nests if kernel.row in nest.reduced) // max(
-            x.buffer.size for x in totals
-        )
-        tasks = max(
-            min(tasks, _MOST_PARTIAL_RESULTS, terms // 16),
-            1,
-        )
-    chunk = -(-rows // tasks)
-    size = chunk
-    if len(kernel.nests) > 1 or totals:
-        width = max(nest.size for nest in kernel.nests) // rows
-        row_bytes = 4 * width + sum(buffer.nbytes for buffer in kernel.locals) // rows
-        fewest = 1 if not any(x.buffer.size > 1 for x in totals) else 4 if kernel.locals else 8
-        size = max(1 << max(_BLOCK_BYTES // row_bytes, 1).bit_length() - 1, fewest)
+    rows, tasks = kernel.row.extent, _task_count(kernel, cycles, task_cycles)
+    size = chunk = -(-rows // tasks)
+    if len(kernel.nests) > 1 or _column_totals(kernel):
+        size = _rows_in_cache(kernel)
     if size >= chunk:
         # Whole vectors of rows, so that only the very last block has a tail.
         unit = 32 if chunk >= 256 else 8 if chunk >= 32 else 1
@@ -53,69 +69,67 @@ def _plan(kernel: RowKernel, cycles: int, task_cycles: int) -> tuple[Blocked, in
     return blocked, -(-blocked.blocks // tasks)
 
 
-def _moved(nest: Nest, moves: dict[Buffer, tuple[Buffer, Index]]) -> Nest:
-    """Put each buffer of `moves` in another one, at a shifted offset."""
+def _moved(nest: Nest, moves: Moves) -> Nest:
 
     def move(node: Any) -> Any:
         if type(node) is Load and node.buffer in moves:
             return Load(moves[node.buffer][0], node.offset + moves[node.buffer][1])
         return node
 
+    def move_target(statement: Statement) -> Statement:
+        if statement.buffer not in moves:
+            return statement
+        buffer, shift = moves[statement.buffer]
+        return statement._replace(buffer=buffer, offset=statement.offset + shift)
+
     statements = nest.statements
     if any(load.buffer in moves for load in nest.loads):
         statements = with_roots(statements, transform(roots_of(statements), move))
-    return replace(
-        nest,
-        statements=tuple(
-            x._replace(buffer=moves[x.buffer][0], offset=x.offset + moves[x.buffer][1])
-            if x.buffer in moves
-            else x
-            for x in statements
-        ),
-    )
+    return replace(nest, statements=tuple(map(move_target, statements)))
+
+
+def _emptying(total: Statement) -> Nest:
+    element, dtype = Axis("element", total.buffer.size), total.value.dtype
+    empty = constant(empty_total(total), dtype)
+    return Nest((element,), frozenset(), (Statement(total.buffer, element.index, empty),))
+
+
+def _locals_in_scratch(writer: KernelWriter, kernel: RowKernel, start: Index, rows: int) -> Moves:
+    """A local needs room only for the block of `rows` that begins at `start`."""
+    moves: Moves = {}
+    for buffer in locals_of(kernel):
+        scratch = Buffer(buffer.dtype, buffer.size // kernel.row.extent * rows)
+        moves[buffer] = writer.in_scratch(scratch), start * -(buffer.real_size // kernel.row.extent)
+    return moves
 
 
 def emit_rows(module: Module, kernel: RowKernel, around: Surroundings) -> list[Launch]:
     cycles = estimated_cycles(kernel, module.target)
     blocked, per_task = _plan(kernel, cycles, around.task_cycles)
-    tasks, totals = -(-blocked.blocks // per_task), _column_totals(kernel)
-    writer = KernelWriter(module, is_hot(cycles, around))
-    task, moves = writer.axis("task", tasks, writer.task), {}
+    chunks, totals = Blocked(blocked.blocks, per_task), _column_totals(kernel)
+    tasks, writer = chunks.blocks, KernelWriter(module, is_hot(cycles, around))
+    task = writer.axis("task", tasks, writer.task)
     # Each task has its own column totals, on cache lines of its own. A second launch joins them.
-    for each in totals if tasks > 1 else ():
-        stride = -(-each.buffer.size // 16) * 16
-        moves[each.buffer] = Buffer(each.buffer.dtype, tasks * stride), task.index * stride
-    for each in totals if per_task > 1 else ():
-        element = Axis("element", each.buffer.size)
-        empty = constant(empty_total(each), each.value.dtype)
-        writer.nest(
-            _moved(
-                Nest((element,), frozenset(), (Statement(each.buffer, element.index, empty),)),
-                moves,
-            )
-        )
+    shared_totals = totals if tasks > 1 else []
+    moves: Moves = {}
+    for total in shared_totals:
+        stride = -(-total.buffer.size // 16) * 16
+        moves[total.buffer] = Buffer(total.buffer.dtype, tasks * stride), task.index * stride
+    if per_task > 1:
+        for total in totals:
+            writer.nest(_moved(_emptying(total), moves))
     first = writer.integer("mul", writer.task, per_task)
-    with writer.loop(
-        Blocked(blocked.blocks, per_task).length(writer, writer.task), (), True
-    ) as repeat:
+    with writer.loop(chunks.length(writer, writer.task), at_least_once=True) as repeat:
         number = writer.integer("add", first, repeat.counter)
         start = writer.axis("block", blocked.blocks, number).index * blocked.size
         row = writer.within("within", blocked.size, blocked.last, blocked.length(writer, number))
-        for buffer in locals_of(kernel):
-            width, parts = buffer.size // kernel.row.extent, 2 if buffer.dtype.kind == "c" else 1
-            moves[buffer] = (
-                writer.in_scratch(Buffer(buffer.dtype, width * blocked.size)),
-                start * (-width * parts),
-            )
+        moves |= _locals_in_scratch(writer, kernel, start, blocked.size)
         for nest in kernel.nests:
             reduced = frozenset(row if axis is kernel.row else axis for axis in nest.reduced)
             nest = nest.over((row, *nest.axes[1:]), reduced, {kernel.row: start + row.index})
             writer.nest(_moved(nest, moves), add_to=per_task > 1 and row in reduced)
     launch = writer.finish(tasks, cycles)
-    return [
-        launch,
-        *(_join_totals(module, x, moves[x.buffer][0], tasks) for x in totals if tasks > 1),
-    ]
+    return [launch, *(_join_totals(module, x, moves[x.buffer][0], tasks) for x in shared_totals)]
 
 
 def emit_scalar_loop(module: Module, kernel: RowKernel, running: Buffer) -> Launch:

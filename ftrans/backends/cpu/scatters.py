@@ -37,18 +37,15 @@ class _OwnRows(NestWriter):
             return super().loops(axes, point, carried, body)
         (start,) = substitute([self.nest.statements[0].offset], point | {axes[0]: as_index(0)})
         owner = self.function.integer("udiv", self.index(start), self.share)
-        with self.function.once_if(
-            self.function.equal(self.function.integer("sub", owner, self.task), 0)
-        ):
+        is_own = self.function.equal(self.function.integer("sub", owner, self.task), 0)
+        with self.function.once_if(is_own):
             return super().loops(axes, point, carried, body)
 
 
 def emit_shared_scatter(module: Module, kernel: Kernel, _: Surroundings) -> list[Launch]:
     (nest,), writer = kernel.nests, KernelWriter(module, True)
-    tasks, vector = (
-        min(module.target.threads, _MOST_TASKS),
-        choose_vector(nest, module.target, {}, True),
-    )
+    tasks = min(module.target.threads, _MOST_TASKS)
+    vector = choose_vector(nest, module.target, {}, hot=True)
     rows = _OwnRows(writer, writer.pointer, {}, nest, vector, {})
     rows.task, rows.share = writer.task, -(-nest.statements[0].buffer.size // tasks)
     rows.emit()

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+CACHE_LINE = 64  # bytes
+MOST_THREADS = 256
+
 
 class Target(NamedTuple):
     triple: str
@@ -48,13 +51,12 @@ def _container_quota() -> float:
 
 def thread_count() -> int:
     """`FTRANS_NUM_THREADS`, or else the cores that affinity and quota leave to this process."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    return min(
-        _number_from_environment("FTRANS_NUM_THREADS") or math.ceil(min(cores, _container_quota())),
-        256,
-    )
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    available = math.ceil(min(cores, _container_quota()))
+    return min(_number_from_environment("FTRANS_NUM_THREADS") or available, MOST_THREADS)
 
 
 @cache

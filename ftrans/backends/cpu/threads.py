@@ -9,23 +9,19 @@ import os
 
 from ftrans.backends.cpu.llvm import Module
 from ftrans.backends.cpu.routines import WORD, Routine, Word
+from ftrans.backends.cpu.target import MOST_THREADS
 
 # The pool's words. Those that different threads write are on different cache lines.
 EPOCH, OPEN, KERNEL, ARGUMENTS, TASKS, SCRATCH, SCRATCH_STRIDE, THREADS = range(8)
-WORKING, SLEEPING, TAKEN, STARTED, NUMBERED, MUTEX, CONDITION, CLAIMED = (
-    16,
-    32,
-    48,
-    49,
-    50,
-    64,
-    80,
-    96,
-)
-_LINE = 16
+_LINE = 16  # words: two cache lines, since processors fetch them in pairs
+WORKING = 1 * _LINE  # how many workers may be inside the job
+SLEEPING = 2 * _LINE
+TAKEN, STARTED, NUMBERED = range(3 * _LINE, 3 * _LINE + 3)
+MUTEX, CONDITION = 4 * _LINE, 5 * _LINE
+CLAIMED = 6 * _LINE  # a line for each thread: how many tasks of its share have been taken
 _SPINS, _SPINS_PER_YIELD = 16_384, 256
 
-_memory = (ctypes.c_int64 * (CLAIMED + _LINE * 257))()
+_memory = (ctypes.c_int64 * (CLAIMED + _LINE * (MOST_THREADS + 1)))()
 # Workers may outlive the interpreter's last collection, so their memory is never freed.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_memory))
 POOL_ADDRESS = -(-ctypes.addressof(_memory) // 128) * 128
@@ -34,11 +30,12 @@ os.register_at_fork(after_in_child=lambda: ctypes.memset(_memory, 0, ctypes.size
 
 
 def _pause(routine: Routine, spins: Word) -> None:
-    name, argument = (
-        ("llvm.x86.sse2.pause", "") if routine.target.is_x86 else ("llvm.aarch64.hint", "i32")
-    )
-    routine.module.declarations[f"declare void @{name}({argument})"] = None
-    routine.line(f"call void @{name}({argument and 'i32 1'})")
+    if routine.target.is_x86:
+        routine.module.declare("void", "llvm.x86.sse2.pause", [])
+        routine.line("call void @llvm.x86.sse2.pause()")
+    else:
+        routine.module.declare("void", "llvm.aarch64.hint", ["i32"])
+        routine.line("call void @llvm.aarch64.hint(i32 1)")  # `yield`
     spins[0] = spins[0] + 1
     with routine.when(spins[0] % _SPINS_PER_YIELD == 0):  # there may be more threads than cores
         routine.invoke("sched_yield")
@@ -106,9 +103,8 @@ def define_share(module: Module) -> None:
         routine.invoke("pthread_mutex_init", mutex, 0)
         routine.invoke("pthread_cond_init", condition, 0)
     with routine.each(threads - 1 - pool[STARTED]):
-        routine.invoke(
-            "pthread_create", local, 0, routine.word("ptrtoint ptr @worker to i64"), pool
-        )
+        worker = routine.word("ptrtoint ptr @worker to i64")
+        routine.invoke("pthread_create", local, 0, worker, pool)
         pool[STARTED] = pool[STARTED] + 1
     for field, value in enumerate((kernel, arguments, tasks, scratch, stride, threads), KERNEL):
         pool[field] = value

@@ -4,7 +4,7 @@ from functools import cache
 
 from ftrans.backends.cpu.arithmetic import Arithmetic, shuffle, splat
 from ftrans.backends.cpu.llvm import POINTER, Function, Module, Value, constant, type_name
-from ftrans.backends.cpu.target import Target
+from ftrans.backends.cpu.target import CACHE_LINE, Target
 from ftrans.promotion import DType, int64
 
 TILE_ROWS = 6
@@ -39,7 +39,7 @@ def tile_function(target: Target, dtype: DType, rows: int, vectors: int) -> Func
     places = [
         function.offset(line, dtype, vector * lanes) for line in lines for vector in range(vectors)
     ]
-    for place in places[:: max(64 // target.vector_bytes, 1)]:
+    for place in places[:: max(CACHE_LINE // target.vector_bytes, 1)]:
         function.prefetch(place, 1)
     zeros = [Value("zeroinitializer", dtype, lanes)] * (rows * vectors)
     with function.loop(segments, [right, *zeros], at_least_once=True) as segment:
@@ -87,28 +87,20 @@ def transposing_function(target: Target, dtype: DType) -> Function:
     """
     function = Function(Module(target), [POINTER, POINTER, int64, int64, int64])
     source, panel, stride, last, length = function.parameters
-    side, width = (
-        square_side(target, dtype),
-        target.vector_bytes * target.tile_vectors // dtype.itemsize,
-    )
-    starts = [
-        function.offset(
-            source, dtype, function.integer("mul", function.smaller(last, constant(i)), stride)
-        )
-        for i in range(side)
-    ]
+    side = square_side(target, dtype)
+    width = target.vector_bytes * target.tile_vectors // dtype.itemsize
+    columns = (function.smaller(last, constant(number)) for number in range(side))
+    starts = [function.offset(source, dtype, function.integer("mul", x, stride)) for x in columns]
     ahead = function.integer("mul", stride, side)
     squares = function.integer("udiv", function.integer("add", length, side - 1), side)
     with function.loop(squares, at_least_once=True) as square:
-        at = function.smaller(
-            function.integer("mul", square.counter, side), function.integer("sub", length, side)
-        )
+        first = function.integer("mul", square.counter, side)
+        at = function.smaller(first, function.integer("sub", length, side))
         for start in starts:  # the next call's columns
             function.prefetch(function.offset(start, dtype, function.integer("add", at, ahead)), 2)
         corner = function.offset(panel, dtype, function.integer("mul", at, width))
-        for row, vector in enumerate(
-            _transposed(function, [_load(function, x, dtype, at, side) for x in starts])
-        ):
+        loaded = [_load(function, start, dtype, at, side) for start in starts]
+        for row, vector in enumerate(_transposed(function, loaded)):
             function.line(f"store {vector}, {function.offset(corner, dtype, row * width)}, align 1")
     function.line("ret void")
     return function
@@ -123,9 +115,7 @@ def _transposed(function: Function, vectors: list[Value]) -> list[Value]:
         high = [width + lane if lane & span else lane + span for lane in range(width)]
         for row in (row for row in range(width) if not row & span):
             x, y = vectors[row], vectors[row + span]
-            vectors[row], vectors[row + span] = (
-                shuffle(function, x, y, low),
-                shuffle(function, x, y, high),
-            )
+            vectors[row] = shuffle(function, x, y, low)
+            vectors[row + span] = shuffle(function, x, y, high)
         span //= 2
     return vectors

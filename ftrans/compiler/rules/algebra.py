@@ -179,17 +179,17 @@ def slice_at_known_place(x: Array, *starts: Any, shape: Shape) -> Array | None:
 
 @rewrites(dynamic_update)
 def update_all_or_nothing(x: Array, update: Array, *starts: Array) -> Array | None:
-    return update if update.shape == x.shape else None if update.size else x
+    if update.shape == x.shape:
+        return update
+    return None if update.size else x
 
 
 @rewrites(gather)
 def gather_from_uniform(x: Array, *indices: Array, batch: int) -> Array | None:
     value = uniform_value(x)
-    return (
-        None
-        if value is None
-        else broadcast(value, indices[0].shape + x.shape[batch + len(indices) :])
-    )
+    if value is None:
+        return None
+    return broadcast(value, indices[0].shape + x.shape[batch + len(indices) :])
 
 
 @rewrites(pool_max)
@@ -211,10 +211,9 @@ def reduce_trivially(primitive: Any, x: Array, *, axes: Sequence[int]) -> Array 
         return broadcast(value, shape)
     if x.size != math.prod(shape):
         return None
-    # A sum starts from +0, so even a sum of one element is never -0.
-    return reshape(
-        ew.add(x, 0) if primitive.combiner == "add" and x.type.kind in "fc" else x, shape
-    )
+    if primitive.combiner == "add" and x.type.kind in "fc":
+        x = ew.add(x, 0)  # a sum starts from +0, so even a sum of one element is never -0
+    return reshape(x, shape)
 
 
 @rewrites(Cumulative)

@@ -25,6 +25,7 @@ from ftrans.primitives.shapes import (
     reshape,
     slice_axis,
     strided_slice,
+    zeros,
 )
 from ftrans.primitives.windows import sliding_windows
 from ftrans.promotion import float32, float64
@@ -50,12 +51,9 @@ def with_transposes_folded(program: Program) -> Program:
         if type(source) is Var and source in products and uses[source] == 1:
             product = products[source]
             labels = product.params["labels"]
-            labels = labels._replace(
-                result=tuple(labels.result[axis] for axis in each.params["order"])
-            )
-            each = product._replace(
-                params={**product.params, "labels": labels}, results=each.results
-            )
+            order = tuple(labels.result[axis] for axis in each.params["order"])
+            params = {**product.params, "labels": labels._replace(result=order)}
+            each = product._replace(params=params, results=each.results)
             products[each.results[0]] = each
         equations.append(each)
     return remove_dead_code(Program(program.inputs, tuple(equations), program.outputs))
@@ -95,25 +93,18 @@ def crop_convolution(x: Array, *, starts: Shape, shape: Shape, steps: Shape) -> 
     primitive, operands, params = made(x)
     if primitive is permute and made(operands[0]).primitive is contract:
         back = inverse_permutation(params["order"])
-        inner = strided_slice(
-            operands[0], *([part[axis] for axis in back] for part in (starts, shape, steps))
-        )
-        return permute(inner, params["order"])
+        before = [[part[axis] for axis in back] for part in (starts, shape, steps)]
+        return permute(strided_slice(operands[0], *before), params["order"])
     if primitive is not contract or 2 * math.prod(shape) <= x.size:
         return None
     if not any(made(_behind_views(y)).primitive is sliding_windows for y in operands):
         return None
     spans = dict(zip(params["labels"].result, zip(starts, shape, steps, strict=True), strict=True))
-    cropped = [
-        strided_slice(
-            y,
-            *zip(
-                *(spans.get(label, (0, n, 1)) for label, n in zip(own, y.shape, strict=True)),
-                strict=True,
-            ),
-        )
-        for y, own in zip(operands, params["labels"], strict=False)
-    ]
+    cropped = []
+    for operand, own in zip(operands, params["labels"], strict=False):
+        pairs = zip(own, operand.shape, strict=True)
+        own_spans = [spans.get(label, (0, extent, 1)) for label, extent in pairs]
+        cropped.append(strided_slice(operand, *zip(*own_spans, strict=True)))
     return contract.bind(*cropped, **params)
 
 
@@ -129,14 +120,13 @@ def channels_last(x: Array, y: Array, *, labels: Labels, precision: Any) -> Arra
 
     Tiles then read runs of channels, not runs as short as a window.
     """
-    for patches, other, own, others in ((x, y, *labels[:2]), (y, x, *labels[1::-1])):
+    sides = (x, labels.left), (y, labels.right)
+    for (patches, own), (other, others) in (sides, sides[::-1]):
         primitive, operands, params = made(patches)
-        if (
-            primitive is not sliding_windows
-            or not current().final
-            or min(_sizes(x, y, labels)[1:]) < 4
-        ):
+        if primitive is not sliding_windows or not current().final:
             continue
+        if min(_sizes(x, y, labels)[1:]) < 4:
+            return None
         (image,), windows = operands, params["windows"]
         free = [axis for axis in range(image.ndim) if all(axis != w.axis for w in windows)]
         if len(free) < 2 or free[-1] == image.ndim - 1:
@@ -149,10 +139,8 @@ def channels_last(x: Array, y: Array, *, labels: Labels, precision: Any) -> Arra
         own = (*(own[axis] for axis in order), *own[image.ndim :])
         by_address = [*own[: image.ndim - 1], *own[image.ndim :], own[image.ndim - 1], *others]
         result = sorted(labels.result, key=by_address.index)
-        return permute(
-            contract(moved, other, (own, others, result), precision),
-            list(map(result.index, labels.result)),
-        )
+        product = contract(moved, other, (own, others, result), precision)
+        return permute(product, list(map(result.index, labels.result)))
     return None
 
 
@@ -163,20 +151,16 @@ def to_kernel_form(x: Array, y: Array, *, labels: Labels, precision: Any) -> Arr
     batch, rows, columns, summed = labels.groups()
     _, row_count, column_count, terms = _sizes(x, y, labels)
     if not terms:
-        return broadcast(
-            literal(0, x.dtype),
-            contract.result_type(x.type, y.type, labels=labels, precision=None).shape,
-        )
-    thin = (
-        min(row_count, column_count, terms) == 1
-        or row_count * column_count * terms < _SMALLEST_TILED
-    )
-    if thin or x.type.kind != "f":
+        return zeros(contract.result_type(x.type, y.type, labels=labels, precision=None))
+    is_thin = min(row_count, column_count, terms) == 1
+    if is_thin or row_count * column_count * terms < _SMALLEST_TILED or x.type.kind != "f":
         order = [*labels.result, *summed]
         product = ew.mul(_arranged(x, labels.left, order), _arranged(y, labels.right, order))
         return reduce_sum(product, range(len(labels.result), len(order)))
     extents = labels.extents(x.shape, y.shape)
-    if [label for label in labels.result if extents[label] > 1 and label not in batch][-1] in rows:
+    # Tiles store along the columns, so those should be what lies innermost in the result.
+    innermost = [label for label in labels.result if extents[label] > 1 and label not in batch][-1]
+    if innermost in rows:
         return contract(y, x, (labels.right, labels.left, labels.result), precision)
     order = batch + rows + columns
     if tuple(order) != labels.result:
@@ -188,9 +172,8 @@ def to_kernel_form(x: Array, y: Array, *, labels: Labels, precision: Any) -> Arr
 
 def _split_axis(x: Array, own: Sequence[int], label: int, outer: int, count: int) -> Any:
     axis = own.index(label)
-    return reshape(x, replaced(x.shape, axis, count, x.shape[axis] // count)), replaced(
-        own, axis, outer, label
-    )
+    shape = replaced(x.shape, axis, count, x.shape[axis] // count)
+    return reshape(x, shape), replaced(own, axis, outer, label)
 
 
 def _split_long_sum(x: Array, y: Array, labels: Labels, precision: Any) -> Array | None:
@@ -203,9 +186,8 @@ def _split_long_sum(x: Array, y: Array, labels: Labels, precision: Any) -> Array
     extents = labels.extents(x.shape, y.shape)
     label = next(label for label in labels.groups()[3] if extents[label] > 1)
     most = min(terms // _SHORTEST_PART, 16)
-    count = max(
-        (n for n in range(1, most + 1) if not extents[label] % n), key=lambda n: (n % 2 == 0, n)
-    )
+    divisors = [count for count in range(1, most + 1) if not extents[label] % count]
+    count = max(divisors, key=lambda count: (count % 2 == 0, count))  # threads come in pairs
     if count == 1:
         return None
     part = labels.fresh()
@@ -218,11 +200,8 @@ def _pack_outside_loop(x: Array, y: Array, labels: Labels, precision: Any) -> Ar
     """Store a right operand that the loop does not change in the order in which tiles read it."""
     simplifier = current()
     width = simplifier.hints.panel_bytes // y.dtype.itemsize
-    if (
-        not (width and simplifier.in_loop)
-        or simplifier.owns(y)
-        or made(_behind_views(y)).primitive is materialize
-    ):
+    is_invariant = simplifier.in_loop and not simplifier.owns(y)
+    if not (width and is_invariant) or made(_behind_views(y)).primitive is materialize:
         return None
     batch, _, columns, summed = labels.groups()
     count, _, extent, terms = _sizes(x, y, labels)

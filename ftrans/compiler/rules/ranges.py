@@ -45,10 +45,9 @@ def range_of(x: Any, depth: int = _DEEPEST) -> tuple[int, int]:
             ends = list(itertools.starmap(_MONOTONIC[primitive], corners))
         elif primitive is ew.select:
             ends = [end for y in operands[1:] for end in range_of(y, depth - 1)]
-        elif (primitive is ew.convert or isinstance(primitive, View)) and operands[
-            0
-        ].type.kind in "iu":
-            ends = list(range_of(operands[0], depth - 1))
+        elif primitive is ew.convert or isinstance(primitive, View):
+            if operands[0].type.kind in "iu":
+                ends = list(range_of(operands[0], depth - 1))
         elif primitive is ew.rem and range_of(operands[1], depth - 1)[0] > 0:
             most = range_of(operands[1], depth - 1)[1] - 1
             ends = [0 if range_of(operands[0], depth - 1)[0] >= 0 else -most, most]
@@ -67,6 +66,7 @@ def decide_by_range(primitive: Any, *operands: Array, **_: Any) -> Array | None:
     if picks:
         if x_high > y_low and y_high > x_low:
             return None
-        return broadcast(operands[(x_high <= y_low) == (primitive is ew.maximum)], shape)
+        smaller, larger = operands if x_high <= y_low else operands[::-1]
+        return broadcast(larger if primitive is ew.maximum else smaller, shape)
     outcomes = {_COMPARISONS[primitive](*pair) for pair in ((x_low, y_high), (x_high, y_low))}
     return broadcast(literal(outcomes.pop(), bool_), shape) if len(outcomes) == 1 else None

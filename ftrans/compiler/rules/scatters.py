@@ -1,12 +1,12 @@
 """Rules for the transposes of indexing and windows, which put a few values among many zeros."""
 
 import math
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ftrans.array import Array, Shape, literal
+from ftrans.array import Array, Literal, Shape, literal
 from ftrans.compiler.simplifier import Made, is_filled_with, made, requested, rewrites
+from ftrans.ir import atom_key
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
@@ -18,12 +18,15 @@ from ftrans.primitives.shapes import (
     pad,
     permute,
     reduce_sum,
+    replaced,
     reshape,
     reverse,
     slice_axis,
 )
 from ftrans.primitives.windows import Window, Windows, overlap_add, sliding_windows
 from ftrans.promotion import int64
+
+_MOST_TERMS = 16  # a rule that looked at more would take time quadratic in a program's length
 
 
 @rewrites(scatter)
@@ -72,7 +75,7 @@ def _sparse_terms(x: Array) -> list[Made]:
         term = pending.pop()
         primitive, operands, params = made(term)
         adds = primitive is dynamic_update or (primitive is scatter and params["combiner"] == "add")
-        if not adds or term.shape != x.shape or len(terms) + len(pending) > 16:
+        if not adds or term.shape != x.shape or len(terms) + len(pending) > _MOST_TERMS:
             return []
         if is_filled_with(operands[0], 0):
             terms.append(made(term))
@@ -95,7 +98,7 @@ def add_padded_pieces(x: Array, y: Array) -> Array | None:
     axis = left.params["axis"]
     ends = [accumulate(piece.shape[axis] for piece in side.operands) for side in (left, right)]
     spans = list(pairwise(sorted({0, *ends[0], *ends[1]})))
-    if len(spans) > 16:
+    if len(spans) > _MOST_TERMS:
         return None
     return concatenate(
         [ew.add(slice_axis(x, axis, *s), slice_axis(y, axis, *s)) for s in spans], axis
@@ -106,12 +109,9 @@ def add_padded_pieces(x: Array, y: Array) -> Array | None:
 def add_zero_twice(x: Array, y: Array) -> Array | None:
     """(x + 0) + 0 -> x + 0."""
     for inner, zero in ((x, y), (y, x)):
-        if not zero.ndim and is_filled_with(zero, 0) and made(inner).primitive is ew.add:
-            same = zero._value("array").tobytes()
-            if any(
-                not z.ndim and is_filled_with(z, 0) and z._value("array").tobytes() == same
-                for z in made(inner).operands
-            ):
+        if type(zero) is Literal and is_filled_with(zero, 0) and made(inner).primitive is ew.add:
+            earlier = [atom_key(z) for z in made(inner).operands if type(z) is Literal]
+            if atom_key(zero) in earlier:
                 return inner
     return None
 
@@ -130,12 +130,8 @@ def transposed_convolution(x: Array, *, windows: Windows, shape: Shape) -> Array
     result, within = labels.result[: len(shape)], labels.result[len(shape) :]
     moving = [result[window.axis] for window in windows]
     for side in (0, 1):
-        image, image_labels, taps, tap_labels = (
-            operands[side],
-            labels[side],
-            operands[1 - side],
-            labels[1 - side],
-        )
+        image, image_labels = operands[side], labels[side]
+        taps, tap_labels = operands[1 - side], labels[1 - side]
         if set(moving) & set(tap_labels) or set(within) & set(image_labels):
             continue
         own = [
@@ -168,9 +164,7 @@ def _untile(x: Array, window: Window, extent: int) -> Array:
     """Windows that lie side by side only need their two axes joined."""
     axis = window.axis
     covered = x.shape[axis] * window.size
-    x = reshape(
-        move_axis(x, x.ndim - 1, axis + 1), (*x.shape[:axis], covered, *x.shape[axis + 1 : -1])
-    )
+    x = reshape(move_axis(x, x.ndim - 1, axis + 1), replaced(x.shape[:-1], axis, covered))
     widths = [(0, extent - covered if other == axis else 0, 0) for other in range(x.ndim)]
     return pad(x, literal(0, x.dtype), widths)
 
@@ -179,8 +173,8 @@ def _gather_overlaps(x: Array, window: Window, extent: int) -> Array:
     """Each element sums what the windows that cover it hold for it."""
     axis, size, stride, dilation = window
     candidates = -(-size // stride) if dilation == 1 else size
-    grid: Sequence[int] = (extent, candidates)
-    place, within = iota_along(tuple(grid), 0), iota_along(tuple(grid), 1)
+    grid = extent, candidates
+    place, within = iota_along(grid, 0), iota_along(grid, 1)
     if dilation == 1:
         within = ew.add(ew.rem(place, stride), ew.mul(within, stride))
     start = ew.sub(place, ew.mul(within, dilation))
