@@ -7,7 +7,7 @@ can run. The reductions of one round are joined, whether they came from one `psu
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ftrans.array import Array
 from ftrans.control.call import call
@@ -43,20 +43,25 @@ def merge_reductions(program: Program, name: Hashable) -> Program:
     return Program(flat.inputs, tuple(equations), flat.outputs)
 
 
-def _rounds(
-    equations: Sequence[Equation], name: Hashable
-) -> list[tuple[list[Equation], list[Equation]]]:
-    """For each round, its other equations and then its reductions."""
-    rounds: dict[int, tuple[list[Equation], list[Equation]]] = defaultdict(lambda: ([], []))
-    ready: dict[Var, int] = {}
+class _Round(NamedTuple):
+    others: list[Equation]
+    reductions: list[Equation]  # they run after the others
+
+
+def _rounds(equations: Sequence[Equation], name: Hashable) -> list[_Round]:
+    rounds: dict[int, _Round] = defaultdict(lambda: _Round([], []))
+    ready: dict[Var, int] = {}  # the first round that can read each value
     last_effect = 0
     for equation in equations:
         number = max((ready.get(x, 0) for x in equation.operands if type(x) is Var), default=0)
         if equation.has_effects:
             number = last_effect = max(number, last_effect)
-        reduces = isinstance(equation.primitive, AllReduce) and equation.params["name"] == name
-        rounds[number][reduces].append(equation)
-        ready.update(dict.fromkeys(equation.results, number + reduces))
+        if isinstance(equation.primitive, AllReduce) and equation.params["name"] == name:
+            rounds[number].reductions.append(equation)
+            ready.update(dict.fromkeys(equation.results, number + 1))
+        else:
+            rounds[number].others.append(equation)
+            ready.update(dict.fromkeys(equation.results, number))
     return [rounds[number] for number in sorted(rounds)]
 
 
@@ -85,7 +90,8 @@ def _joined(bucket: Sequence[Equation]) -> Equation:
 
     def reduce_together(*leaves: Array) -> list[Array]:
         packed = concatenate([reshape(x, (x.size,)) for x in leaves], 0)
-        total, start, results = first.primitive.bind(packed, **first.params), 0, []
+        total = first.primitive.bind(packed, **first.params)
+        results, start = [], 0
         for x in leaves:
             own = reshape(slice_axis(total, 0, start, start + x.size), x.shape)
             results.append(with_type_of(own, x.type))

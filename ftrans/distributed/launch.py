@@ -6,18 +6,21 @@ import importlib
 import io
 import os
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
+from types import TracebackType
 from typing import Any
 
 from ftrans.distributed.mpi import DisagreementError, MpiWorld
 from ftrans.transforms.jit import clear_caches
 from ftrans.transforms.placement import devices
-from ftrans.world import World, job
+from ftrans.world import job
 
 # Where MPICH and Intel MPI, Open MPI, and Slurm's srun put the number of processes.
 _COUNT_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+# The seconds for which a process that has failed lets the others report their own errors. It waits
+# longer if they are sure to have one, since a busy machine can hold them up.
+_GRACE, _GRACE_IF_SHARED = 1.0, 10.0
 _is_initialized = False
 
 
@@ -89,17 +92,25 @@ def _take_gpu(position: int) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = cards[position % len(cards)]
 
 
-def _end_job(world: MpiWorld, report: Callable[..., Any], *exception: Any) -> None:
+def _end_job(
+    world: MpiWorld,
+    report: Callable[..., Any],
+    kind: type[BaseException],
+    error: BaseException,
+    traceback: TracebackType | None,
+) -> None:
     try:
         # One write, so that the reports of several processes are not shuffled together.
         with contextlib.redirect_stderr(io.StringIO()) as text:
             print(f"Process {world.index} of {world.count} failed, and ends the job:", file=text)
-            report(*exception)
+            report(kind, error, traceback)
         sys.stdout.flush()
         sys.stderr.write(text.getvalue())
         sys.stderr.flush()
-        world.wait_for_other_failures()
-        time.sleep(0.1)  # for the launcher to pass the message on
+        is_shared = isinstance(error, DisagreementError)
+        if world.all_fail_within(_GRACE_IF_SHARED if is_shared else _GRACE):
+            # Nobody is left to stop, and an abort makes the launcher drop what it has not yet read.
+            os._exit(1)
     finally:
         world.abort()
 
@@ -123,9 +134,8 @@ def shutdown() -> None:
 
     This happens by itself when the interpreter exits.
     """
-    world: World = job.world
-    if isinstance(world, MpiWorld):
-        world.leave()
+    if isinstance(job.world, MpiWorld):
+        job.world.leave()
 
 
 def process_index(backend: str | None = None) -> int:

@@ -48,9 +48,10 @@ def _run_in_step(
     traced, arguments = trace_of(fun, args, kwargs)
     operands: list[Array] = [as_array(x) for x in arguments.operands]
     pairs = zip(arguments.operand_names(), operands, strict=True)
+    shards = "1 shard" if axis.size == 1 else f"{axis.size} shards"
     agree(
         [
-            f"a pmap over {axis.size} shard{'s' * (axis.size != 1)} in each process",
+            f"a pmap over {shards} in each process",
             *_collectives_in(traced.program, axis.name),
             *(f"a pmap whose argument {name} is {_plain_type(x)}" for name, x in pairs),
         ]

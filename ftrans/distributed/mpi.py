@@ -23,13 +23,17 @@ from ftrans.world import Pairs, World, result_shape, transfers
 Claim = tuple[str, ...]
 
 _LEAVING = ("the end of the program",)
-_LAX_NAMES = {"sum": "psum", "max": "pmax", "min": "pmin", "gather": "all_gather"}
-_LAX_NAMES |= {"scatter": "psum_scatter", "permute": "ppermute"}
+_LAX_NAMES = {
+    "sum": "psum",
+    "max": "pmax",
+    "min": "pmin",
+    "gather": "all_gather",
+    "scatter": "psum_scatter",
+    "permute": "ppermute",
+}
 # A longer wait sleeps between polls, which leaves the core to a process that may share it.
 _SPIN_SECONDS = 0.002
 _NAP_SECONDS = 0.0001
-# How long a process that has failed lets the others report their own errors.
-_GRACE_SECONDS = 1.0
 
 
 class DisagreementError(RuntimeError):
@@ -56,10 +60,10 @@ def _explain(claims: list[Claim]) -> str:
     processes: dict[str, list[str]] = {}
     for index, line in enumerate(lines):
         processes.setdefault(line, []).append(str(index))
-    listed = "".join(
-        f"\n  process{'es' * (len(indices) > 1)} {', '.join(indices)}: {line}"
-        for line, indices in processes.items()
-    )
+    listed = ""
+    for line, indices in processes.items():
+        noun = "processes" if len(indices) > 1 else "process"
+        listed += f"\n  {noun} {', '.join(indices)}: {line}"
     return (
         f"The processes disagree on what comes next:{listed}\n"
         "Every process must make the same collective calls, in the same order, on the same shapes "
@@ -138,9 +142,9 @@ class MpiWorld(World):
             self.agree(_LEAVING)
             self.has_left = True
 
-    def wait_for_other_failures(self) -> None:
-        if not self.mpi.Is_finalized():
-            self._completes(self.failures.Ibarrier(), _GRACE_SECONDS)
+    def all_fail_within(self, seconds: float) -> bool:
+        """For a process that has failed: whether all the others get here too in that time."""
+        return not self.mpi.Is_finalized() and self._completes(self.failures.Ibarrier(), seconds)
 
     def abort(self) -> None:
         if not self.mpi.Is_finalized():
@@ -159,21 +163,23 @@ class MpiWorld(World):
             if not on_host:
                 self.nccl = self.nccl or Nccl(self.index, self.count, self.communicator.bcast)
                 return self.nccl.exchange(kind, rows, pairs)
-            rows = np.ascontiguousarray(rows)
-            if kind in ("max", "min"):
-                return self._extremum(kind, super().exchange(kind, rows))
-            if kind == "permute":
-                return self._permute(rows, pairs)
-            result = np.empty(result_shape(kind, rows.shape, self.count), rows.dtype)
-            if kind == "sum":
-                self.communicator.Allreduce(rows, result, self.mpi.SUM)
-            elif kind == "scatter":
-                self.communicator.Reduce_scatter_block(rows, result, self.mpi.SUM)
-            elif kind == "gather":
-                self.communicator.Allgather(_bytes_of(rows), _bytes_of(result))
-            else:
-                self.communicator.Alltoall(_bytes_of(rows), _bytes_of(result))
-            return result
+            return self._exchange_on_host(kind, np.ascontiguousarray(rows), pairs)
+
+    def _exchange_on_host(self, kind: str, rows: HostArray, pairs: Pairs) -> HostArray:
+        if kind in ("max", "min"):
+            return self._extremum(kind, getattr(rows, kind)(axis=0, keepdims=True))
+        if kind == "permute":
+            return self._permute(rows, pairs)
+        result = np.empty(result_shape(kind, rows.shape, self.count), rows.dtype)
+        if kind == "sum":
+            self.communicator.Allreduce(rows, result, self.mpi.SUM)
+        elif kind == "scatter":
+            self.communicator.Reduce_scatter_block(rows, result, self.mpi.SUM)
+        elif kind == "gather":
+            self.communicator.Allgather(_bytes_of(rows), _bytes_of(result))
+        else:
+            self.communicator.Alltoall(_bytes_of(rows), _bytes_of(result))
+        return result
 
     def _extremum(self, kind: str, row: HostArray) -> HostArray:
         """Reduce floats as integers, because MPI knows no halves and may lose a NaN."""

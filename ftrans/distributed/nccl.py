@@ -48,7 +48,8 @@ class Nccl:
         result = cupy.zeros(result_shape(kind, rows.shape, self.count), rows.dtype)
         if not rows.size:
             return result
-        stream, ends = cupy.cuda.get_current_stream().ptr, (rows.data.ptr, result.data.ptr)
+        stream = cupy.cuda.get_current_stream().ptr
+        ends = rows.data.ptr, result.data.ptr
         if kind in ("sum", "scatter"):
             reduce = self.link.allReduce if kind == "sum" else self.link.reduceScatter
             count = result.size * (2 if rows.dtype.kind == "c" else 1)
@@ -59,11 +60,13 @@ class Nccl:
         elif kind == "permute":
             self._send_rows(rows, result, *transfers(pairs, len(rows), self.index), stream)
         else:
-            each = [(process, process) for process in range(self.count)]
+            each = tuple((process, process) for process in range(self.count))
             self._send_rows(rows, result, each, each, stream)
         return result
 
-    def _send_rows(self, rows: Any, result: Any, sends: Any, receives: Any, stream: int) -> None:
+    def _send_rows(
+        self, rows: Any, result: Any, sends: Pairs, receives: Pairs, stream: int
+    ) -> None:
         size, byte = rows.nbytes // len(rows), self.library.NCCL_UINT8
         self.library.groupStart()
         for row, process in sends:

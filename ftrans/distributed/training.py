@@ -8,7 +8,7 @@ import numpy as np
 
 from ftrans import pytrees, serialization
 from ftrans.array import Array, Concrete, as_array, is_array_like, type_of
-from ftrans.lax.operands import normalize_axis, settle
+from ftrans.lax.operands import settle
 from ftrans.primitives.shapes import add_mapped_axis, reshape, slice_axis
 from ftrans.transforms.placement import device_put
 from ftrans.world import job
@@ -58,12 +58,15 @@ def shard(batch: Any, axis: int = 0) -> Any:
 
     def own_share(path: str, x: Any) -> Any:
         shape = np.shape(x)
-        if not -len(shape) <= axis < len(shape) or shape[axis] % count:
+        if not -len(shape) <= axis < len(shape):
+            raise ValueError(f"shard finds no axis {axis} in batch{path}, of shape {shape}.")
+        if shape[axis] % count:
+            processes = "1 process" if count == 1 else f"{count} processes"
             raise ValueError(
                 f"shard cannot cut axis {axis} of batch{path}, which has shape {shape}, into equal "
-                f"parts for {count} process{'es' * (count > 1)}. Pad it or drop the remainder."
+                f"parts for {processes}. Pad it or drop the remainder."
             )
-        position, length = normalize_axis(axis, len(shape)), shape[axis] // count
+        position, length = axis % len(shape), shape[axis] // count
         start, stop = index * length, (index + 1) * length
         if isinstance(x, np.ndarray):  # copy only the share
             return as_array(x[np.newaxis, *[slice(None)] * position, start:stop])

@@ -205,8 +205,10 @@ axis_index = AxisIndex("axis_index")
 @per_program
 def communicating_axes(program: Program) -> tuple[Hashable, ...]:
     """The named axes along which the program's members read each other's values."""
+    if not program.axis_names:
+        return ()
     names: list[Hashable] = []
-    for primitive, _, params, _, _ in program.equations if program.axis_names else ():
+    for primitive, _, params, _, _ in program.equations:
         if isinstance(primitive, Collective) and primitive is not axis_index:
             names.append(params["name"])
         for inner in programs_in(params):

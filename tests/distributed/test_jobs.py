@@ -60,8 +60,14 @@ def test_a_split_layer_learns_what_the_whole_one_does():
     np.testing.assert_allclose(losses(3), whole, 1e-3)
 
 
-def test_a_disagreement_is_reported_by_every_process():
-    finished = run_job(3, "ftrans.pmap(lambda x: lax.psum(x, 'i'), 'i')(np.ones((1, 2 + rank)))")
+def test_a_disagreement_is_reported_by_every_process_even_a_slow_one():
+    script = """
+        try:
+            ftrans.pmap(lambda x: lax.psum(x, 'i'), 'i')(np.ones((1, 2 + rank)))
+        finally:
+            time.sleep(1.5 if rank == 2 else 0)
+    """
+    finished = run_job(3, script)
     assert finished.returncode != 0
     assert finished.stderr.count("The processes disagree") == 3, finished.stderr
 
