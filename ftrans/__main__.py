@@ -1,6 +1,7 @@
 """`python -m ftrans`: print what is installed and what it runs on, then check that it works."""
 
 import argparse
+import contextlib
 import importlib.metadata
 import platform
 import sys
@@ -28,9 +29,8 @@ def _show_versions() -> None:
     _show("ftrans", ftrans.__version__)
     _show("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for name in _PACKAGES:
-        for installed in importlib.metadata.distributions(name=name):
-            _show(name, installed.version)
-            break
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            _show(name, importlib.metadata.version(name))
 
 
 def _show_hardware() -> list[Device]:

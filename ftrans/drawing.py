@@ -1,6 +1,7 @@
 """Acyclic graphs as Graphviz text and as SVG, so that a notebook can show them without Graphviz."""
 
 import html
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
@@ -35,8 +36,9 @@ class Drawing(str):
         lines = ["node [shape=box];"]
         for number, node in enumerate(nodes):
             label = "\\n".join(map(_escaped, node.lines))
-            marks = ", style=rounded" * node.is_input + ", peripheries=2" * node.is_output
-            lines.append(f'n{number} [label="{label}"{marks}];')
+            style = ", style=rounded" if node.is_input else ""
+            border = ", peripheries=2" if node.is_output else ""
+            lines.append(f'n{number} [label="{label}"{style}{border}];')
         lines += [f"n{source} -> n{target};" for source, target in edges]
         self = super().__new__(cls, "digraph {\n" + "".join(f"  {x}\n" for x in lines) + "}\n")
         self.nodes, self.edges = nodes, edges
@@ -47,6 +49,11 @@ class Drawing(str):
 
     def _repr_svg_(self) -> str | None:
         return "\n".join(_svg(self)) if 0 < len(self.nodes) <= _MOST_DRAWN_NODES else None
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    """A list that is short enough for a label."""
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
 
 
 def _printable(text: str) -> str:
@@ -84,10 +91,7 @@ def _layout(graph: Drawing) -> dict[int, tuple[float, float]]:
     for row in _rows(graph, before):
         wishes = {n: fmean(places[other][0] for other in before[n]) for n in row if before[n]}
         left = float(_PADDING)
-        for number in [
-            *sorted(wishes, key=wishes.__getitem__),
-            *(n for n in row if n not in wishes),
-        ]:
+        for number in sorted(row, key=lambda number: wishes.get(number, math.inf)):
             half = graph.nodes[number].width / 2
             places[number] = max(left + half, wishes.get(number, 0)), top
             left = places[number][0] + half + _GAP
@@ -115,10 +119,11 @@ def _svg(graph: Drawing) -> Iterator[str]:
         )
     for number, (x, y) in places.items():
         node = nodes[number]
+        rounding = 12 if node.is_input else 0
         yield (
             f'<rect x="{x - node.width / 2:.0f}" y="{y:.0f}" width="{node.width:.0f}" '
-            f'height="{node.height:.0f}" rx="{12 * node.is_input}" fill="#f4f6fa" stroke="#556" '
-            f'stroke-width="{1 + 2 * node.is_output}"/>'
+            f'height="{node.height:.0f}" rx="{rounding}" fill="#f4f6fa" stroke="#556" '
+            f'stroke-width="{3 if node.is_output else 1}"/>'
         )
         for row, line in enumerate(node.lines, 1):
             text = html.escape(_printable(line))

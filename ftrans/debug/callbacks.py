@@ -2,7 +2,7 @@
 
 import string
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, HostArray, as_array, from_host, is_array_like, literal
+from ftrans.boundary import user_facing
 from ftrans.primitives import callbacks, effects
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.reductions import reduce_min
@@ -43,8 +44,8 @@ class _Call:
         # A compiled program reuses its memory, and the user may keep what they are given.
         arrays = (from_host(np.array(buffer)) for buffer in buffers)
         leaves = [next(arrays) if leaf is None else leaf.value for leaf in self.leaves]
-        arguments: Any = self.structure.unflatten(leaves)
-        return self.function.value(*arguments[0], **arguments[1])
+        args, kwargs = self.structure.unflatten(leaves)
+        return self.function.value(*args, **kwargs)
 
     def __call__(self, *buffers: HostArray, results: callbacks.Types) -> list[HostArray]:
         self.with_arrays(buffers)
@@ -89,23 +90,36 @@ class _Printer:
         sys.stdout.write(self.template.format(*args, **kwargs) + "\n")
 
 
-class _FieldChecker(string.Formatter):
-    """Finds fields without a value and values without a field, but formats nothing."""
+class _FieldCollector(string.Formatter):
+    """Notes which arguments a format string asks for, but formats nothing."""
 
-    def get_field(self, field_name: str, args: Any, kwargs: Any) -> Any:
-        first = field_name.partition(".")[0].partition("[")[0]
-        return None, super().get_field(first, args, kwargs)[1]
+    def __init__(self) -> None:
+        self.names: list[int | str] = []
+
+    def get_field(self, field_name: str, args: Any, kwargs: Any) -> tuple[None, str]:
+        name = field_name.partition(".")[0].partition("[")[0]
+        self.names.append(int(name) if name.isdigit() else name)
+        return None, name
 
     def format_field(self, value: Any, format_spec: str) -> str:
         return ""
 
-    def check_unused_args(self, used_args: Any, args: Any, kwargs: Any) -> None:
-        unused = [name for name in (*range(len(args)), *kwargs) if name not in used_args]
-        if unused:
-            raise ValueError(
-                f"The format string has no field for the arguments {unused}. Write `{{}}` or "
-                "`{name}` where each belongs, and do not use an f-string."
-            )
+
+def _check_fields(template: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Refuse a template while tracing, which would otherwise fail only once the program runs."""
+    fields = _FieldCollector()
+    fields.format(template)
+    given = [*range(len(args)), *kwargs]
+    if missing := [name for name in fields.names if name not in given]:
+        raise ValueError(
+            f"The format string has no arguments for the fields {missing}. Write `{{{{` and "
+            "`}}` for plain braces."
+        )
+    if unused := [name for name in given if name not in fields.names]:
+        raise ValueError(
+            f"The format string has no field for the arguments {unused}. Write `{{}}` or "
+            "`{name}` where each belongs, and do not use an f-string."
+        )
 
 
 def print(
@@ -125,7 +139,7 @@ def print(
     if not isinstance(fmt, str):
         raise TypeError('debug.print takes a format string first, as in `debug.print("{}", x)`.')
     if not skip_format_check:
-        _FieldChecker().vformat(fmt, args, kwargs)
+        _check_fields(fmt, args, kwargs)
     callback(_Printer(fmt), *args, **kwargs)
 
 
@@ -152,12 +166,26 @@ def check(condition: Any, message: str, /, *args: Any, **kwargs: Any) -> None:
             f"debug.check needs a boolean condition, such as `x > 0`, not {holds.type}."
         )
     if args or kwargs:
-        _FieldChecker().vformat(message, args, kwargs)
+        _check_fields(message, args, kwargs)
         call, details = _prepare(message.format, args, kwargs)
     else:
         call, details = _prepare(str, (message,), {})
     failed = ew.bit_not(reduce_min(holds, range(holds.ndim)))
     effects.fail.bind(failed, *details, error=_FailedCheck(call))
+
+
+def _misfit(value: HostArray, type: ArrayType) -> str | None:
+    """What `value` is, if more than rounding would be needed to give it this type."""
+    kind = promotion.KINDS.get(value.dtype, "?")
+    are_integers = kind in "iu" and type.kind in "iu"
+    if value.shape != type.shape or (kind != type.kind and not are_integers):
+        return f"{value.dtype}{list(value.shape)}"
+    if are_integers and value.dtype != type.dtype:
+        limits = np.iinfo(type.dtype)
+        outside = value[(value < limits.min) | (value > limits.max)]
+        if outside.size:
+            return f"the integer {outside[0]}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -178,11 +206,10 @@ class _CheckedCall:
             ) from None
         values = [np.asarray(leaf) for leaf in leaves]
         for position, (value, type) in enumerate(zip(values, results, strict=True)):
-            kind = promotion.KINDS.get(value.dtype, "?")
-            if value.shape != type.shape or kind.replace("u", "i") != type.kind.replace("u", "i"):
+            if found := _misfit(value, type):
+                path = pytrees.leaf_paths(self.structure)[position]
                 raise ValueError(
-                    f"The callback {self!r} returned {value.dtype}{list(value.shape)} as "
-                    f"result{pytrees.leaf_paths(self.structure)[position]}, but "
+                    f"The callback {self!r} returned {found} as result{path}, but "
                     f"`result_shape_dtypes` declares {type}."
                 )
         return [np.array(x, type.dtype, order="C") for x, type in zip(values, results, strict=True)]
@@ -201,6 +228,7 @@ _VMAP_METHODS = {
 }
 
 
+@user_facing
 def pure_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,
@@ -212,7 +240,7 @@ def pure_callback(
     """Return `callback(*args, **kwargs)`, computed by Python on concrete arrays.
 
     `result_shape_dtypes` is a pytree of objects with the `shape` and `dtype` of each result;
-    results are rounded to those widths. The function must have no effects, as a call may be
+    floats are rounded to those widths. The function must have no effects, as a call may be
     repeated or left out, and it has no derivative unless `custom_jvp` or `custom_vjp` gives one.
 
     Under `vmap` it is called for each example, unless `vmap_method` says that it takes a leading
@@ -228,6 +256,7 @@ def pure_callback(
     return _bind_declared(callbacks.pure_callback, call, arrays, result_shape_dtypes, method=method)
 
 
+@user_facing
 def io_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,

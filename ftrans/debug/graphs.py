@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ftrans.control.call import call
-from ftrans.drawing import Drawing, Node
+from ftrans.drawing import Drawing, Node, abridged
 from ftrans.ir import Equation, Program, Var, programs_in
 from ftrans.transforms.jit import trace_of
 
@@ -23,9 +23,10 @@ def _label(equation: Equation) -> tuple[str, ...]:
         shown = ("." if isinstance(atom, Var) else str(atom.buffer) for atom in equation.operands)
         title += f"({', '.join(shown)})"
     types = [str(var.type) for var in equation.results]
-    lines = [title, ", ".join(types[:3]) + ", ..." * (len(types) > 3)]
-    if equation.source is not None:
-        lines.append(os.path.basename(str(equation.source)) + " back" * equation.source.backward)
+    lines = [title, abridged(types, 3)]
+    if (source := equation.source) is not None:
+        place = os.path.basename(str(source))
+        lines.append(f"{place} back" if source.backward else place)
     return tuple(filter(None, lines))
 
 

@@ -1,11 +1,12 @@
 """`explain`: what the compiler makes of a function, kernel by kernel."""
 
 import html
+import itertools
 import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ftrans.boundary import user_facing
@@ -17,13 +18,17 @@ from ftrans.compiler.schedule import (
     Loop,
     ProductKernel,
     Reserve,
+    Schedule,
     Step,
     Write,
 )
 from ftrans.device import Device, device_for
+from ftrans.drawing import abridged
 from ftrans.source import Source
 from ftrans.transforms.jit import trace_of
 from ftrans.transforms.traces import Trace
+
+_BACKWARD = " (backward)"
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,13 @@ class StepReport:
     @property
     def lines(self) -> str:
         """The sources in short, such as `model.py:3,4 back:3`."""
-        groups = defaultdict(list)
+        by_file = defaultdict(list)
         for source in self.sources:
-            file, _, line = source.removesuffix(" (backward)").rpartition(":")
-            groups[os.path.basename(file), source.endswith("(backward)")].append(int(line))
+            path, _, line = source.removesuffix(_BACKWARD).rpartition(":")
+            direction = "back " if source.endswith(_BACKWARD) else ""
+            by_file[direction + os.path.basename(path)].append(int(line))
         return " ".join(
-            f"{'back ' * backward}{file}:{','.join(map(str, sorted(lines)))}"
-            for (file, backward), lines in groups.items()
+            f"{file}:{','.join(map(str, sorted(lines)))}" for file, lines in by_file.items()
         )
 
 
@@ -74,33 +79,33 @@ class Report:
 
     def summary(self) -> str:
         count = len(self.kernels)
-        return f"{count} kernel{'s' * (count != 1)}, peak memory {scaled(self.peak_bytes, 'B')}"
+        kernels = "1 kernel" if count == 1 else f"{count} kernels"
+        return f"{kernels}, peak memory {scaled(self.peak_bytes, 'B')}"
 
     def columns(self, step: StepReport) -> dict[str, str]:
-        shown = ", ".join(step.operations[:6]) + ", ..." * (len(step.operations) > 6)
         return {
             "kind": "| " * step.depth + step.kind,
             "shape": step.shape,
             "runs": "?" if step.runs is None else str(step.runs),
             "bytes": scaled(step.bytes, "B"),
             "flops": scaled(step.flops, ""),
-            "operations": shown,
+            "operations": abridged(step.operations, 6),
             "lines": step.lines,
         }
 
     def __repr__(self) -> str:
+        if not self.steps:
+            return self.summary()
         rows = [self.columns(step) for step in self.steps]
-        widths = {
-            name: max(len(name), *(len(row[name]) for row in rows)) for name in (rows or [{}])[0]
-        }
+        header = {name: name for name in rows[0]}
+        widths = {name: max(len(row[name]) for row in [header, *rows]) for name in header}
 
         def line(number: str, cells: dict[str, str]) -> str:
-            return "  ".join(
-                [f"{number:>3}", *(cells[x].ljust(widths[x]) for x in widths)]
-            ).rstrip()
+            padded = (cells[name].ljust(width) for name, width in widths.items())
+            return "  ".join([number.rjust(3), *padded]).rstrip()
 
-        lines = [self.summary(), line("#", {name: name for name in widths})][: 1 + bool(rows)]
-        numbers = iter(range(len(rows)))
+        lines = [self.summary(), line("#", header)]
+        numbers = itertools.count()
         for step, row in zip(self.steps, rows, strict=True):
             lines.append(line(str(next(numbers)) if step.is_kernel else "", row))
             lines += [f"       not fused: {reason}" for reason in step.refusals]
@@ -132,7 +137,8 @@ def _traffic(kernel: Kernel) -> int:
 
 
 def source_names(sources: Sequence[Source | None]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(f"{x}{' (backward)' * x.backward}" for x in sources if x))
+    names = (f"{x}{_BACKWARD}" if x.backward else str(x) for x in sources if x)
+    return tuple(dict.fromkeys(names))
 
 
 def _kernel_report(kernel: Kernel, depth: int, runs: int | None) -> StepReport:
@@ -147,9 +153,33 @@ def _kernel_report(kernel: Kernel, depth: int, runs: int | None) -> StepReport:
     shape = "x".join(str(axis.extent) for axis in axes if axis.extent != 1) or "1"
     if isinstance(kernel, ProductKernel):
         kind, shape = "product", f"{shape} over {math.prod(axis.extent for axis in kernel.summed)}"
-    names, sources = tuple(dict.fromkeys(operations)), source_names(kernel.sources)
-    work = _traffic(kernel), kernel.flops
-    return StepReport(kind, shape, names, sources, *work, kernel.refusals, depth, runs, step=kernel)
+    return StepReport(
+        kind,
+        shape,
+        tuple(dict.fromkeys(operations)),
+        source_names(kernel.sources),
+        _traffic(kernel),
+        kernel.flops,
+        kernel.refusals,
+        depth,
+        runs,
+        step=kernel,
+    )
+
+
+def _other_report(step: Step, depth: int, runs: int | None) -> StepReport:
+    """For a copy or a library call, whose flops are not known."""
+    size = sum(buffer.nbytes for buffer in (*step.reads, *step.writes))
+    copy = StepReport("copy", "", (), (), size, 0, (), depth, runs, step=step)
+    if not isinstance(step, LibraryCall):
+        return copy
+    return replace(
+        copy,
+        kind="effect" if step.primitive.has_effects else "library",
+        shape="x".join(map(str, step.operands[-1][1].shape if step.operands else ())),
+        operations=(step.primitive.name,),
+        sources=source_names([step.source]),
+    )
 
 
 def step_reports(
@@ -158,23 +188,16 @@ def step_reports(
     for step in steps:
         if isinstance(step, Control):
             trips = step.trips if isinstance(step, Loop) else None
+            inner_runs = None if runs is None or trips is None else runs * trips
             for block in step.blocks:
-                inner = None if runs is None or trips is None else runs * trips
-                yield from step_reports(block.steps, depth + 1, inner)
+                yield from step_reports(block.steps, depth + 1, inner_runs)
         elif isinstance(step, Kernel):
             yield _kernel_report(step, depth, runs)
         elif not isinstance(step, Reserve):
-            size = sum(buffer.nbytes for buffer in (*step.reads, *step.writes))
-            if isinstance(step, LibraryCall):
-                kind = "effect" if step.primitive.has_effects else "library"
-                shape = "x".join(map(str, step.operands[-1][1].shape if step.operands else ()))
-                what = kind, shape, (step.primitive.name,), source_names([step.source])
-                yield StepReport(*what, size, 0, (), depth, runs, step=step)
-            else:
-                yield StepReport("copy", "", (), (), size, 0, (), depth, runs, step=step)
+            yield _other_report(step, depth, runs)
 
 
-def report_on(trace: Trace, device: Device) -> tuple[Report, Any]:
+def report_on(trace: Trace, device: Device) -> tuple[Report, Schedule]:
     """The report, and the schedule that it describes."""
     schedule, source = device.describe(trace.program, trace.donated)
     return Report(list(step_reports(schedule.body.steps)), schedule.peak_bytes, source), schedule

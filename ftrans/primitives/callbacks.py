@@ -16,7 +16,8 @@ from ftrans.primitives.base import batch_size
 from ftrans.primitives.effects import Effect
 from ftrans.primitives.reductions import reduce_max
 from ftrans.primitives.shapes import add_mapped_axis
-from ftrans.trace import context
+from ftrans.settings import active
+from ftrans.trace import check_for_nans, context
 
 HostFunction = Callable[..., list[HostArray]]
 Types = tuple[ArrayType, ...]
@@ -84,7 +85,10 @@ class Callback(Effect):
 
     def execute(self, *operands: Concrete, **params: Any) -> list[Concrete]:
         buffers = self.evaluate(*(x._value("array") for x in operands), **params)
-        return [Concrete(x, type) for x, type in zip(buffers, params["results"], strict=True)]
+        results = [Concrete(x, type) for x, type in zip(buffers, params["results"], strict=True)]
+        if results and active.settings.debug_nans:
+            check_for_nans(self, operands[1:], results)
+        return results
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
         if any(type.kind in "fc" for type in params["results"]):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,9 +56,8 @@ class Recorder(Interpreter):
         result = self.in_parent(function, *operands)
         flags = [id(x) in self.varying and x.type.kind in "fc" for x in operands]
         if any(flags):
-            self.varying.update(
-                (id(y), y) for y in ([result] if isinstance(result, Array) else result)
-            )
+            results = [result] if isinstance(result, Array) else result
+            self.varying.update((id(y), y) for y in results)
             self.visits[description] += 1
             if self.visits[description] <= _MOST_VISITS:
                 fixed = partition(flags, operands)[0]
@@ -70,24 +70,28 @@ def _with_fixed(function: Any, flags: list[bool], fixed: list[Array], *inputs: A
     return function(*merge(flags, fixed, inputs))
 
 
+def _suspects(steps: Sequence[Step], is_wrong: Callable[[Call], bool]) -> list[str]:
+    found: list[str] = []
+    for step in steps:
+        # A step that has no derivative is not used by the function's.
+        with suppress(TypeError, NotImplementedError):
+            is_new = step.description not in found
+            if is_new and is_wrong(Call.of(step.function, step.inputs).differentiable()):
+                found.append(step.description)
+    return found
+
+
 def blame(call: Call, is_wrong: Callable[[Call], bool]) -> str:
     """A sentence on the steps of `call` that `is_wrong` finds fault with."""
-    suspects: list[str] = []
     with disable_jit():
         with Recorder(call.inputs) as recorder:
             call.function(*call.inputs)
         # A `stop_gradient` or a kink can be harmless in its context, but a wrong rule seldom is.
-        for custom in (True, False):
-            for description, function, inputs, is_custom in recorder.steps:
-                if is_custom == custom and description not in suspects:
-                    try:
-                        wrong = is_wrong(Call.of(function, inputs).differentiable())
-                    except (TypeError, NotImplementedError):
-                        continue  # it has no derivative, so the function's does not use it
-                    suspects += [description] * wrong
-            if suspects:
-                listed = "; ".join(suspects[:_MOST_SUSPECTS])
-                return f"\nAt fault when checked alone: {listed}."
+        rules = [step for step in recorder.steps if step.is_custom]
+        others = [step for step in recorder.steps if not step.is_custom]
+        suspects = _suspects(rules, is_wrong) or _suspects(others, is_wrong)
+    if suspects:
+        return f"\nAt fault when checked alone: {'; '.join(suspects[:_MOST_SUSPECTS])}."
     return (
         "\nEach operation passes when checked alone. The function may be too rough or too noisy "
         "here for finite differences (try `eps` and `rtol`), or not the same from call to call."

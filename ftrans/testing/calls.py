@@ -43,8 +43,17 @@ def random_like(rng: np.random.Generator, arrays: Sequence[Array]) -> list[Array
     return [with_type(random_weights(rng, x.shape, x.type.kind == "c"), x.type) for x in arrays]
 
 
+def require_call(f: Any, args: Any) -> None:
+    if not callable(f):
+        raise TypeError(f"The first argument must be the function to check, not {f!r}.")
+    if not isinstance(args, (tuple, list)):
+        found = "an array" if is_array_like(args) else f"a {type(args).__name__}"
+        raise TypeError(f"`args` must be a tuple of arguments, such as `(x,)`, but it is {found}.")
+
+
 def on_inexact_leaves(f: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, list[Array]]:
     """`f` as a function of the floating-point leaves of `args` alone, and those leaves."""
+    require_call(f, args)
     leaves, structure = pytrees.flatten(tuple(args))
     flags = [is_inexact(leaf) for leaf in leaves]
     fixed, varying = pytrees.partition(flags, leaves)
@@ -59,7 +68,8 @@ def array_leaves(tree: Any) -> list[Array]:
     return [as_array(leaf) for leaf in pytrees.flatten(tree)[0] if is_array_like(leaf)]
 
 
-def _names(root: str, tree: Any, wanted: Callable[[Any], bool]) -> list[str]:
+def leaf_names(root: str, tree: Any, wanted: Callable[[Any], bool]) -> list[str]:
+    """The paths of the `wanted` leaves, for a tree that is called `root`."""
     leaves, structure = pytrees.flatten(tree)
     paths = pytrees.chosen([wanted(leaf) for leaf in leaves], pytrees.leaf_paths(structure))
     return [root + path for path in paths]
@@ -76,19 +86,14 @@ class Call(NamedTuple):
 
     @staticmethod
     def of(f: Callable[..., Any], args: Sequence[Any]) -> "Call":
-        if not isinstance(args, (tuple, list)):
-            raise TypeError(
-                f"`args` must be a tuple of the function's arguments, such as `(x,)`, but it is a "
-                f"{type(args).__name__}."
-            )
         function, inputs = on_inexact_leaves(f, args)
         result = function(*inputs)
         return Call(
             lambda *inputs: array_leaves(function(*inputs)),
             inputs,
             array_leaves(result),
-            _names("args", tuple(args), is_inexact),
-            _names("result", result, is_array_like),
+            leaf_names("args", tuple(args), is_inexact),
+            leaf_names("result", result, is_array_like),
         )
 
     def differentiable(self) -> "Call":
@@ -133,3 +138,17 @@ class Call(NamedTuple):
 def element_name(name: str, shape: Sequence[int], offset: Any) -> str:
     index = ", ".join(str(i) for i in np.unravel_index(offset, shape))
     return f"{name}[{index}]" if shape else name
+
+
+def first_difference(name: str, x: Array, y: Array, atol: float) -> tuple[str, Any, Any] | None:
+    """The name and both values of the first element that differs. NaNs are equal."""
+    if is_inexact(y):
+        a, b = wide(x), wide(y)
+        wrong = ~np.isclose(a, b, rtol=0, atol=atol, equal_nan=True)
+    else:
+        a, b = np.asarray(x), np.asarray(y)
+        wrong = a != b
+    if not np.any(wrong):
+        return None
+    first = np.flatnonzero(wrong)[0]
+    return element_name(name, y.shape, first), a.flat[first], b.flat[first]

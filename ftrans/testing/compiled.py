@@ -11,16 +11,17 @@ import numpy as np
 from ftrans import pytrees, settings
 from ftrans.array import Array, Concrete, as_array, is_array_like
 from ftrans.boundary import user_facing
+from ftrans.compiler.schedule import Kernel
 from ftrans.control.call import Call
 from ftrans.control.cond import cond
 from ftrans.control.scan import scan
 from ftrans.control.while_loop import while_loop
-from ftrans.debug.reports import source_names, step_reports
+from ftrans.debug.reports import StepReport, source_names, step_reports
 from ftrans.device import device_for
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Equation, Program, Var
 from ftrans.numpy.indexing import getitem
-from ftrans.testing.calls import array_leaves, resolution
+from ftrans.testing.calls import array_leaves, leaf_names, require_call, resolution
 from ftrans.testing.differences import default_rtol
 from ftrans.testing.laws import require_close, require_same_bits
 from ftrans.trace import context, run, stage_closed
@@ -38,6 +39,11 @@ def _difference(
     except AssertionError as error:
         return str(error)
     return None
+
+
+def _other_tree(found: Any, expected: Any) -> str | None:
+    ours, theirs = (pytrees.describe(pytrees.flatten(tree)[1]) for tree in (found, expected))
+    return None if ours == theirs else f"the result is {ours} instead of {theirs}"
 
 
 def _interpreted(program: Program, operands: Sequence[Array]) -> list[Array]:
@@ -72,7 +78,8 @@ def _first_trip(equation: Equation, inputs: list[Array]) -> tuple[Program, list[
         return (params["body"], inputs) if inputs[params["constants"]] else None
     if equation.primitive is scan and params["length"]:
         whole, arrays = pytrees.cut(inputs, params["constants"] + params["carries"])
-        return params["body"], whole + [getitem(x, -int(params["reverse"])) for x in arrays]
+        first = -1 if params["reverse"] else 0
+        return params["body"], whole + [getitem(x, first) for x in arrays]
     return None
 
 
@@ -99,6 +106,13 @@ def _first_wrong(
     return found or (equation, difference(position + 1) or "its result varies")
 
 
+def _likeness(kernel: StepReport, equation: Equation) -> tuple[bool, bool]:
+    """A line can have several kernels: whether this has the very call, and the operation."""
+    step = kernel.step
+    sources = step.sources if isinstance(step, Kernel) else [getattr(step, "source", None)]
+    return equation.source in sources, equation.primitive.name in kernel.operations
+
+
 def _blame(compiled: Any, args: Sequence[Any], compare: Compare) -> str:
     trace, arguments = trace_of(compiled, _fresh(args), {})
     operands = [*trace.captured, *map(as_array, arguments.operands)]
@@ -112,26 +126,30 @@ def _blame(compiled: Any, args: Sequence[Any], compare: Compare) -> str:
     equation, difference = found
     schedule = device_for(operands).describe(trace.program, trace.donated)[0]
     kernels = [step for step in step_reports(schedule.body.steps) if step.is_kernel]
-    place = source_names([equation.source])
-    numbers = [n for n, kernel in enumerate(kernels) if set(place) & set(kernel.sources)]
-    exact = [n for n in numbers if equation.source in getattr(kernels[n].step, "sources", ())]
-    where = f"`{equation.primitive.name}` at {place[0] if place else 'an unknown line'}"
+    (place,) = source_names([equation.source]) or ["an unknown line"]
+    where = f"`{equation.primitive.name}` at {place}"
+    numbers = [number for number, kernel in enumerate(kernels) if place in kernel.sources]
     if not numbers:
         return f"The first operation that differs is {where}: {difference}."
-    number = (exact or numbers)[0]
+    number = max(numbers, key=lambda number: _likeness(kernels[number], equation))
     return (
         f"The first kernel that differs is kernel {number} of `debug.explain` "
         f"({kernels[number].kind} {kernels[number].shape}), from {where}: {difference}."
     )
 
 
-def _fresh(args: Any) -> Any:
-    """Copies that a call may delete or change."""
+def _fresh(args: Any, keep_numpy: bool = True) -> Any:
+    """Copies that a call may delete or change.
+
+    An eager call is given no NumPy arrays, on which operators would follow NumPy's rules.
+    """
 
     def copy(leaf: Any) -> Any:
         if isinstance(leaf, Concrete):
             return leaf.device.put(Concrete(np.array(leaf), leaf.type))
-        return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+        if not isinstance(leaf, np.ndarray):
+            return leaf
+        return leaf.copy() if keep_numpy or not is_array_like(leaf) else as_array(leaf.copy())
 
     leaves, structure = pytrees.flatten(args)
     return structure.unflatten(map(copy, leaves))
@@ -147,24 +165,24 @@ def check_jit(
     element, and with the first compiled call bit for bit. On a difference, the message names the
     first kernel that differs, or says that tracing changed the function. `f` may be jitted already.
     """
-    if not isinstance(args, (tuple, list)):
-        raise TypeError(f"`args` must be a tuple of arguments, not a {type(args).__name__}.")
+    require_call(f, args)
     if calls < 1:
         raise ValueError(f"check_jit needs at least one call, not calls={calls}.")
     compiled = f if isinstance(f.__func__ if isinstance(f, MethodType) else f, Jitted) else jit(f)
     first: list[Array] = []
     for number in range(1, calls + 1):
         with settings.override(disable_jit=True):
-            plain = f(*_fresh(args))
+            plain = f(*_fresh(args, keep_numpy=False))
+        expected, names = array_leaves(plain), leaf_names("result", plain, is_array_like)
+        precision = resolution(expected + array_leaves(args))
+        close = partial(require_close, rtol=default_rtol(precision) if rtol is None else rtol)
         with settings.override(disable_jit=False, debug_nans=False):
-            found = array_leaves(compiled(*_fresh(args)))
-            leaves, structure = pytrees.flatten(plain)
-            paths = pytrees.chosen(list(map(is_array_like, leaves)), pytrees.leaf_paths(structure))
-            names, expected = [f"result{path}" for path in paths], array_leaves(plain)
-            precision = resolution(expected + array_leaves(args))
-            close = partial(require_close, rtol=default_rtol(precision) if rtol is None else rtol)
+            result = compiled(*_fresh(args))
+            found = array_leaves(result)
             first = first or found
-            if difference := _difference(close, found, expected, names):
+            if difference := _other_tree(result, plain) or _difference(
+                close, found, expected, names
+            ):
                 problem = f"Compiled call {number} differs from the eager one: {difference}."
             elif difference := _difference(require_same_bits, found, first, names):
                 problem = f"Compiled call {number} differs from the first: {difference}."

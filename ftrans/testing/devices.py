@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ftrans import config, pytrees
-from ftrans.array import Array, as_array, is_array_like
+from ftrans.array import Array, as_array
 from ftrans.device import Device, host, platform_devices
-from ftrans.testing.calls import Call, element_name, is_inexact, wide
+from ftrans.testing.calls import Call, first_difference, is_inexact, require_call, wide
 from ftrans.transforms.jit import jit
 
 
@@ -20,7 +20,7 @@ def _copied(args: Sequence[Any], device: Device, widen: bool) -> Any:
             values = wide(leaf)
             narrow = values.astype(np.complex64 if values.dtype.kind == "c" else np.float32)
             return device.put(as_array(wide(narrow) if widen else narrow))
-        return device.put(leaf) if isinstance(leaf, Array) and is_array_like(leaf) else leaf
+        return device.put(leaf) if isinstance(leaf, Array) else leaf
 
     leaves, structure = pytrees.flatten(args)
     return structure.unflatten(map(copy, leaves))
@@ -45,6 +45,7 @@ def check_devices(f: Callable[..., Any], args: Sequence[Any], atol: float = 4e-4
     under `jit`. The results, and the gradient of a random weighting of them, may differ by `atol`.
     Integers, NaNs and infinities have to be equal. Without a GPU this raises `RuntimeError`.
     """
+    require_call(f, args)
     gpu = platform_devices("gpu")[0]
     with config.default_device(host()):
         expected = _values_and_gradients(f, _copied(args, host(), widen=True))
@@ -56,15 +57,8 @@ def check_devices(f: Callable[..., Any], args: Sequence[Any], atol: float = 4e-4
         for way, x in zip(("", " under jit"), got[name], strict=True):
             if x.shape != truth.shape:
                 raise AssertionError(f"{name} is {x.type} on {gpu}{way}, not {truth.type}")
-            if is_inexact(truth):
-                a, b = wide(x), wide(truth)
-                wrong = ~np.isclose(a, b, rtol=0, atol=atol, equal_nan=True)
-            else:
-                a, b = np.asarray(x), np.asarray(truth)
-                wrong = a != b
-            if np.any(wrong):
-                first = np.flatnonzero(wrong)[0]
+            if difference := first_difference(name, x, truth, atol):
+                element, there, here = difference
                 raise AssertionError(
-                    f"{element_name(name, x.shape, first)} is {a.flat[first]} on {gpu}{way}, but "
-                    f"{b.flat[first]} on {host()} (atol={atol})"
+                    f"{element} is {there} on {gpu}{way}, but {here} on {host()} (atol={atol})"
                 )

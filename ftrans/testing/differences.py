@@ -15,6 +15,7 @@ MODE_NAMES = {"fwd": "forward mode", "rev": "reverse mode"}
 # nearby, and larger ones a function that rounds coarsely inside.
 _OTHER_STEPS = (1 / 30, 30, 1e-3, 1e3)
 _LARGEST_STEP = 0.05
+_EPSILON_OF_64_BITS, _EPSILON_OF_32_BITS = 1e-10, 1e-5  # upper bounds
 
 
 class Tolerance(NamedTuple):
@@ -26,7 +27,9 @@ class Tolerance(NamedTuple):
 
 
 def default_rtol(machine_epsilon: float) -> float:
-    return 1e-6 if machine_epsilon < 1e-10 else 1e-3 if machine_epsilon < 1e-5 else 5e-2
+    if machine_epsilon < _EPSILON_OF_64_BITS:
+        return 1e-6
+    return 1e-3 if machine_epsilon < _EPSILON_OF_32_BITS else 5e-2
 
 
 class Mismatch(NamedTuple):
@@ -84,7 +87,7 @@ class Comparison:
         self.values = np.where(self.finite, values, 0)
         self.rounding = resolution([*self.precise.inputs, *self.precise.outputs])
         self.step = tolerance.eps or self.rounding ** (1 / 3)
-        atol = default_rtol(self.rounding) / (1000 if self.rounding < 1e-10 else 10)
+        atol = default_rtol(self.rounding) / (1000 if self.rounding < _EPSILON_OF_64_BITS else 10)
         rtol = default_rtol(resolution([*call.inputs, *call.outputs]))
         self.atol = atol if tolerance.atol is None else tolerance.atol
         self.rtol = rtol if tolerance.rtol is None else tolerance.rtol

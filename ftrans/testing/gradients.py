@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ftrans.testing.blame import blame
-from ftrans.testing.calls import Call, wide
+from ftrans.testing.calls import Call, array_leaves, wide
 from ftrans.testing.differences import MODE_NAMES, Mismatch, Tolerance, judge
 
 # With no more elements than this, the first derivative is probed one element at a time.
@@ -64,13 +64,23 @@ def check_grads(
         raise ValueError(f"`order` must be at least 1, but it is {order}.")
     if eps is not None and not eps > 0:
         raise ValueError(f"`eps` is the step of the differences and must be positive, not {eps}.")
+    for name, value in (("atol", atol), ("rtol", rtol)):
+        if value is not None and not value >= 0:
+            raise ValueError(f"`{name}` must be zero or more, but it is {value}.")
     call, tolerance = Call.of(f, args).differentiable(), Tolerance(eps, atol, rtol)
+    if not call.inputs and (arrays := array_leaves(args)):
+        raise TypeError(
+            "check_grads has nothing to differentiate, because no argument is floating-point: "
+            f"they are {', '.join(str(x.type) for x in arrays)}. Write `1.0` for `1`."
+        )
     for name, y in zip(call.output_names, call.outputs, strict=True):
         if np.isnan(wide(y)).any():
             raise AssertionError(f"check_grads: {name} has a NaN, which has no derivative.")
+    if not call.inputs or not call.outputs:
+        return GradientReport(0.0, 0.0, order, modes)
     few = sum(x.size for x in call.inputs) <= _FEW_ELEMENTS
     difference = magnitude = 0.0
-    for current, function in _by_order(call, order, modes) if call.inputs and call.outputs else ():
+    for current, function in _by_order(call, order, modes):
         outcome = judge(function, modes, tolerance, one_by_one=few and current == 1)
         if isinstance(outcome, Mismatch):
             culprit = blame(call, partial(_is_wrong, current, modes, tolerance))

@@ -11,7 +11,7 @@ from ftrans.array import Array, as_array
 from ftrans.testing.calls import (
     Call,
     Flat,
-    element_name,
+    first_difference,
     random_like,
     resolution,
     wide,
@@ -34,17 +34,11 @@ def require_close(
     for x, y, name in zip(map(as_array, got), map(as_array, expected), names, strict=True):
         if not x.type.matches(y.type):
             raise AssertionError(f"{name} is {x.type} instead of {y.type}")
+        atol = 0.0
         if y.type.kind in "fc":
-            a, b = wide(x), wide(y)
-            largest = np.max(np.abs(b), initial=1e-3, where=np.isfinite(b))
-            wrong = ~np.isclose(a, b, rtol=0, atol=rtol * largest, equal_nan=True)
-        else:
-            a, b = np.asarray(x), np.asarray(y)
-            wrong = a != b
-        if np.any(wrong):
-            first = np.flatnonzero(wrong)[0]
-            element = element_name(name, y.shape, first)
-            raise AssertionError(f"{element} is {a.flat[first]} instead of {b.flat[first]}")
+            atol = rtol * np.max(np.abs(wide(y)), initial=1e-3, where=np.isfinite(wide(y)))
+        if difference := first_difference(name, x, y, atol):
+            raise AssertionError("{} is {} instead of {}".format(*difference))
 
 
 def require_same_bits(got: Sequence[Any], expected: Sequence[Any], names: Sequence[str]) -> None:

@@ -12,7 +12,15 @@ from typing import Any
 from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.testing.calls import Flat, array_leaves, is_inexact, on_inexact_leaves, resolution
+from ftrans.boundary import user_facing
+from ftrans.testing.calls import (
+    Flat,
+    array_leaves,
+    is_inexact,
+    on_inexact_leaves,
+    require_call,
+    resolution,
+)
 from ftrans.testing.differences import default_rtol
 from ftrans.testing.laws import require_close, stacked
 from ftrans.transforms.checkpoint import checkpoint
@@ -87,7 +95,7 @@ def _while_loop(f: Flat, *inputs: Array) -> list[Array]:
 
 def _plain_while_loop(f: Flat, *inputs: Array) -> list[Array]:
     state = list(inputs)
-    for _ in range(1 + bool(_goes_left(inputs))):
+    for _ in range(2 if _goes_left(inputs) else 1):
         state = _step(f, state)[0]
     return state
 
@@ -153,7 +161,8 @@ class Stack:
         on_leaves, inputs = on_inexact_leaves(f, args)
         function = _wrapped(lambda g, *inputs: array_leaves(g(*inputs)), on_leaves)
         for name in reversed(self.names):
-            function = _wrapped(LAYERS[name][plain], function)
+            transformed, twin = LAYERS[name]
+            function = _wrapped(twin if plain else transformed, function)
         return function(*inputs)
 
     def __call__(self, f: Callable[..., Any]) -> Callable[..., list[Array]]:
@@ -164,8 +173,10 @@ class Stack:
         """What `self(f)` should compute, written with Python's loops and branches."""
         return lambda *args: self._apply(f, args, plain=True)
 
+    @user_facing
     def check(self, f: Callable[..., Any], args: Sequence[Any], rtol: float | None = None) -> None:
         """Raise `AssertionError` unless `self(f)` and `self.plain(f)` agree at `args`."""
+        require_call(f, args)
         got, expected = self(f)(*args), self.plain(f)(*args)
         if rtol is None:
             rtol = default_rtol(resolution([*array_leaves(tuple(args)), *expected]))

@@ -33,8 +33,20 @@ def test_print_formats_run_time_values_in_order(jit, capsys):
 def test_print_refuses_a_format_that_does_not_fit():
     with pytest.raises(ValueError, match="f-string"):
         debug.print("no field", 1.0)
+    with pytest.raises(ValueError, match=r"no arguments for the fields \[1, 'name'\]"):
+        debug.print("{} {} {name.shape}", 1.0)
     with pytest.raises(TypeError, match="format string"):
         debug.print(jnp.ones(2))
+
+
+@both_ways
+def test_a_callback_may_return_wider_integers_only_if_they_fit(jit):
+    declared = ftrans.ShapeDtypeStruct((), np.uint8)
+    doubled = jit(lambda n: ftrans.pure_callback(lambda n: 2 * int(n), declared, n))
+    assert doubled(100) == 200
+    for n in (128, -1):
+        with pytest.raises(ValueError, match=f"the integer {2 * n} as result, .*uint8"):
+            doubled(n)
 
 
 @both_ways

@@ -126,3 +126,14 @@ def test_an_example_that_is_kept_does():
 
     with debug.nans(), pytest.raises(FloatingPointError, match=place(function, 1)):
         ftrans.vmap(function)(X)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ftrans.jit, ftrans.vmap, in_scan])
+def test_a_nan_from_a_callback(transform):
+    def f(x):
+        return ftrans.pure_callback(lambda x: np.where(np.asarray(x) < 0, np.nan, x), x, x)
+
+    place = f"{__file__}:{f.__code__.co_firstlineno + 1}"
+    with debug.nans(), pytest.raises(FloatingPointError, match="pure_callback") as caught:
+        transform(f)(X)
+    assert place in str(caught.value)

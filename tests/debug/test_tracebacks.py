@@ -55,6 +55,11 @@ def test_an_error_inside_a_transformation(transform):
         lambda x: jnp.linalg.inv(x),
         lambda x: nn.softmax(x, axis=4),
         lambda x: ftrans.grad(jnp.sin)(x),
+        lambda x: ftrans.pure_callback(lambda: 1.0, x),
+        lambda x: ftrans.debug.print("{} {}", x),
+        lambda x: ftrans.testing.check_grads(mismatched, (x,)),
+        lambda x: ftrans.testing.check_transforms(jnp.sin, x),
+        lambda x: ftrans.testing.Stack(("jit",)).check(jnp.sin, x),
     ],
 )
 def test_an_error_in_a_library_function(function):
