@@ -29,6 +29,7 @@ BUILT_IN = {"abs": "fabs", "round_even": "rint", "rem": "fmod"} | {
         *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
     )
 }
+_SUFFIXES = {float32: "f", float64: ""}  # of literals and of CUDA's functions
 _FROM_BITS = {float32: "__int_as_float((i32){})", float64: "__longlong_as_double((i64){})"}
 _TO_BITS = {float32: "__float_as_int({})", float64: "__double_as_longlong({})"}
 
@@ -56,7 +57,7 @@ def number(value: Any, dtype: DType) -> Value:
         return Value(f"(({type_name(dtype)}){bits})", dtype)
     if not np.isfinite(array):
         return Value(_FROM_BITS[dtype].format(bits), dtype)
-    return Value(f"({float(array)!r}{'f' * (dtype == float32)})", dtype)
+    return Value(f"({float(array)!r}{_SUFFIXES[dtype]})", dtype)
 
 
 class Arithmetic:
@@ -84,7 +85,7 @@ class Arithmetic:
                 texts = [self.convert(each, float32) for each in operands]
             return f" {_COMPARISONS[name]} ".join(texts)
         if name in BUILT_IN and x.dtype in _FROM_BITS:
-            return f"{BUILT_IN[name]}{'f' * (x.dtype == float32)}({', '.join(texts)})"
+            return f"{BUILT_IN[name]}{_SUFFIXES[x.dtype]}({', '.join(texts)})"
         if name in APPROXIMATIONS:
             return self.call(APPROXIMATIONS[name], *operands)
         if x.dtype in HALVES:
@@ -141,10 +142,11 @@ def _on_integers(name: str, x: Value, y: Value | None = None) -> str:
         case "shift_right_arithmetic":
             return f"(i{width}){x} >> smaller<u{width}>({y}, {width - 1})"
         case "div":
-            overflow = f"{y} == -1 ? {negated} : " * signed
+            overflow = f"{y} == -1 ? {negated} : " if signed else ""
             return f"{y} == 0 ? ~({word})0 : {overflow}({word})({x} / {y})"
         case "rem":
-            return f"{y} == 0 ? {x} : {f'{y} == -1 ? 0 : ' * signed}{x} % {y}"
+            overflow = f"{y} == -1 ? 0 : " if signed else ""
+            return f"{y} == 0 ? {x} : {overflow}{x} % {y}"
     return f"({word}){x} {_OPERATORS[name]} ({word}){y}"
 
 
@@ -155,13 +157,15 @@ def fingerprint(text: str) -> str:
 @cache
 def _device_function(function: Callable[..., Any], *dtypes: DType) -> tuple[str, dict[str, str]]:
     """The name of `function` in C, and its definition after those that it needs."""
-    program, arithmetic, lines = traced(function, *dtypes), Arithmetic(), []
+    program = traced(function, *dtypes)
+    arithmetic = Arithmetic()
     values = {var: Value(f"x{i}", var.dtype) for i, var in enumerate(program.inputs)}
     parameters = ", ".join(f"{type_name(x.dtype)} {x}" for x in values.values())
 
     def read(atom: Any) -> Value:
         return values[atom] if isinstance(atom, Var) else number(atom.buffer, atom.dtype)
 
+    lines = []
     for primitive, atoms, params, (result,), _ in program.equations:
         operands = list(map(read, atoms))
         if primitive is rarely:

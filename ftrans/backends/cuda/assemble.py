@@ -89,7 +89,8 @@ class _Assembler:
                 yield run, True
                 run, pointers = [], 0
             if joins:
-                run, pointers = [*run, step], pointers + needed
+                run.append(step)
+                pointers += needed
             else:
                 yield [step], is_small
         if run:
@@ -127,13 +128,14 @@ class _Assembler:
 
 def assemble(schedule: Schedule, marked: Sequence[Step] = ()) -> Assembly:
     """With `marked` steps, none is joined with another, and a `Mark` follows each of those."""
-    assembler, steps = _Assembler(schedule, marked), schedule.body.steps
+    assembler = _Assembler(schedule, marked)
+    steps = schedule.body.steps
     has_checks = bool(assembler.checks.steps)
-    cut = next(
-        (n for n, step in enumerate(steps) if overwritten_inputs(schedule, [step])), len(steps)
-    )
+    overwriting = (n for n, step in enumerate(steps) if overwritten_inputs(schedule, [step]))
+    cut = next(overwriting, len(steps))
     # No kernel may hold both a check and a later write that the check should prevent.
-    cut = cut if any(isinstance(x, LibraryCall) for x in all_steps(steps[:cut])) else 0
+    if not any(isinstance(step, LibraryCall) for step in all_steps(steps[:cut])):
+        cut = 0
     harmless = assembler.commands(steps[:cut])
     commands = harmless + assembler.commands(steps[cut:])
     used = (buffer for step in all_steps(steps) for buffer in (*step.reads, *step.writes))

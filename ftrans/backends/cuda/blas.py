@@ -16,6 +16,7 @@ _TRANSPOSE_A, _TRANSPOSE_B, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
 _PLAIN, _ADD_BIAS = 1, 4
 _MOST_WORKSPACE, _LEAST_ALIGNMENTS = 1, (5, 6, 7, 8)
 _ALLOCATION_FAILED = 3
+_HeuristicResult = c_int64 * 12  # it starts with the algorithm
 
 
 class _Plan(NamedTuple):
@@ -69,7 +70,7 @@ class Blas:
         limits: dict[int, Any] = dict.fromkeys(_LEAST_ALIGNMENTS, c_int(BLAS_ALIGNMENT))
         limits[_MOST_WORKSPACE] = c_int64(_WORKSPACE_BYTES)
         preference = self._create("MatmulPreference", attributes=limits)
-        algorithm, found = (c_int64 * 12)(), c_int()
+        algorithm, found = _HeuristicResult(), c_int()
         problem = (self.handle, description, *layouts, layouts[-1], preference)
         self._call("MatmulAlgoGetHeuristic", *problem, 1, algorithm, byref(found))
         self._call("MatmulPreferenceDestroy", preference)
@@ -87,10 +88,9 @@ class Blas:
         description, (right_layout, left_layout, result_layout), algorithm = self.plans[key]
         self._set("MatmulDesc", description, _BIAS_POINTER, c_void_p(bias))
         scalar = c_float if shape.dtype == float32 else c_double
-        self._call(
-            "Matmul",
-            *(self.handle, description, byref(scalar(1))),
-            *(c_void_p(right), right_layout, c_void_p(left), left_layout, byref(scalar(0))),
-            *(c_void_p(result), result_layout) * 2,
-            *(algorithm, c_void_p(self.workspace.ptr), c_int64(_WORKSPACE_BYTES), c_void_p(stream)),
-        )
+        alpha, beta = byref(scalar(1)), byref(scalar(0))
+        factors = c_void_p(right), right_layout, c_void_p(left), left_layout
+        target = c_void_p(result), result_layout  # both C and D of `D = alpha A B + beta C`
+        workspace = c_void_p(self.workspace.ptr), c_int64(_WORKSPACE_BYTES)
+        problem = description, alpha, *factors, beta, *target, *target
+        self._call("Matmul", self.handle, *problem, algorithm, *workspace, c_void_p(stream))

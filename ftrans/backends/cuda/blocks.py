@@ -4,12 +4,11 @@ That covers loops and branches, so a loop with a small body never leaves the ker
 made here too: the first to fail writes its number and its details to the program's status.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate
 
 from ftrans.backends.cuda.commands import Launch
 from ftrans.backends.cuda.nests import (
-    WARP,
     Flat,
     NestWriter,
     Team,
@@ -17,9 +16,10 @@ from ftrans.backends.cuda.nests import (
     lanes_per_point,
 )
 from ftrans.backends.cuda.products import as_sum, multiplications
-from ftrans.backends.cuda.rows import LARGEST_BLOCK
 from ftrans.backends.cuda.writer import (
+    LARGEST_BLOCK,
     SHARED_BYTES,
+    WARP,
     KernelWriter,
     Layout,
     element_count,
@@ -100,22 +100,27 @@ def fits_one_block(layout: Layout, step: Step) -> bool:
     )
 
 
+def _suits_one_thread(step: Step) -> bool:
+    # Copying a short vector is no reason to give up registers for shared memory.
+    return _points(step) <= (_MOST_IN_REGISTERS if isinstance(step, Copy) else 1)
+
+
+def _threads_for(steps: Sequence[Step]) -> int:
+    if all(map(_suits_one_thread, all_steps(steps))):
+        return 1
+    points = max(map(_points, all_steps(steps)))
+    return min(max(power_of_two(points), WARP), LARGEST_BLOCK)
+
+
 class _BlockWriter(KernelWriter):
     def __init__(self, layout: Layout, checks: Checks, steps: Sequence[Step]) -> None:
         super().__init__(layout)
-        self.checks, points = checks, max(map(_points, all_steps(steps)))
-        self.threads = min(max(power_of_two(points), WARP), LARGEST_BLOCK)
-        # Copying a short vector is no reason to give up registers for shared memory.
-        if all(
-            _points(x) <= (1, _MOST_IN_REGISTERS)[isinstance(x, Copy)] for x in all_steps(steps)
-        ):
-            self.threads = 1
+        self.checks, self.threads = checks, _threads_for(steps)
         self.line(f"const i32 lane = {'threadIdx.x' if self.threads > 1 else 0};")
 
     def nest(self, flat: Flat) -> None:
-        NestWriter(
-            self, flat, Team("lane", self.threads), lanes_per_point(flat, self.threads)
-        ).emit()
+        team = Team("lane", self.threads)
+        NestWriter(self, flat, team, lanes_per_point(flat, team.size)).emit()
         self.barrier()
 
     def copy(self, target: str, source: str, count: int) -> None:
@@ -142,7 +147,8 @@ class _BlockWriter(KernelWriter):
                 self.branch(step)
 
     def check(self, step: LibraryCall) -> None:
-        status, self.has_checks = self.array(self.checks.status, True), True
+        self.has_checks = True
+        status = self.array(self.checks.status, writes=True)
         with self.when("lane == 0", f"{self.array(step.reads[0])}[0]", f"!{status}[0]"):
             self.line(f"{status}[0] = {self.checks.numbers[step]};")
             for detail, offset in zip(step.reads[1:], detail_offsets(step), strict=False):
@@ -171,13 +177,14 @@ class _BlockWriter(KernelWriter):
 
     def loop_on_chip(self, loop: Loop) -> None:
         """Hold the smallest buffers in shared memory, or with a single thread, in registers."""
-        storage, names, room = self.layout.storage, {}, SHARED_BYTES
+        storage, room = self.layout.storage, SHARED_BYTES
+        names: dict[Hashable, str] = {}
         for buffer in sorted(_buffers([loop]), key=lambda buffer: buffer.nbytes):
             fits = buffer.nbytes <= room and (self.threads > 1 or buffer.size <= _MOST_IN_REGISTERS)
             if storage(buffer) not in names and buffer.size and fits:
                 names[storage(buffer)] = name = self.fresh("held")
-                room -= buffer.nbytes + 8
-                space = "__shared__ " * (self.threads > 1)
+                room -= buffer.nbytes + 8  # with what alignment may add
+                space = "__shared__ " if self.threads > 1 else ""
                 self.line(f"{space}{element_type(buffer)} {name}[{element_count(buffer)}];")
             if storage(buffer) in names:
                 self.on_chip[buffer] = names[storage(buffer)], 0

@@ -55,7 +55,9 @@ def installed_libraries() -> Libraries:
     return Libraries(cupy, driver, Nvrtc, partial(nvidia_library, "cublasLt"))
 
 
-def count_cards(driver: Driver) -> int:
+def count_cards(libraries: Libraries) -> int:
+    """Raise `RuntimeError` unless there are some, and the libraries can use them."""
+    driver = libraries.driver
     try:
         driver.cuInit(0)
         count = result_of(driver.cuDeviceGetCount, kind=c_int)
@@ -74,6 +76,13 @@ def count_cards(driver: Driver) -> int:
         raise RuntimeError(
             f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}. "
             "Install one for CUDA 12.8 or later."
+        )
+    # Otherwise the GPU would become the default device, and then fail at its first operation.
+    needed = libraries.cupy.cuda.runtime.runtimeGetVersion() // 1000
+    if needed > version // 1000:
+        raise RuntimeError(
+            f"CuPy is for CUDA {needed}, but NVIDIA's driver only for CUDA {version // 1000}. "
+            f'Update the driver, or replace CuPy with: pip install "ftrans[cuda{version // 1000}]".'
         )
     return count
 
@@ -135,11 +144,12 @@ class Card:
         return text.value.decode()
 
     def allocate(self, nbytes: int) -> Memory:
-        for _ in range(2 if nbytes < _LARGEST_SIZE else 0):
-            try:
-                return self.pool.malloc(nbytes or 1)
-            except MemoryError:
-                self.release()
+        if nbytes < _LARGEST_SIZE:
+            for _ in range(2):  # the second time with all idle memory given back
+                try:
+                    return self.pool.malloc(nbytes or 1)
+                except MemoryError:
+                    self.release()
         raise MemoryError(
             f"gpu:{self.number} has no room for {nbytes:,} more bytes; ftrans holds "
             f"{self.pool.used_bytes():,}. Use smaller arrays, `checkpoint` or `donate_argnums`."

@@ -93,28 +93,36 @@ class Mark(NamedTuple):
 Command = Launch | Move | Multiply | While | Switch | HostCall | Mark
 
 
+def bodies_of(command: Command) -> tuple[tuple[Command, ...], ...]:
+    if isinstance(command, While):
+        return (command.body,)
+    return command.bodies if isinstance(command, Switch) else ()
+
+
 def all_commands(commands: Sequence[Command]) -> Iterator[Command]:
     for command in commands:
         yield command
-        if isinstance(command, While):
-            yield from all_commands(command.body)
-        elif isinstance(command, Switch):
-            for body in command.bodies:
-                yield from all_commands(body)
+        for body in bodies_of(command):
+            yield from all_commands(body)
 
 
 def _node_count(command: Command) -> int:
-    if isinstance(command, While) and is_unrolled(command):
-        return (command.trips or 0) * sum(map(_node_count, command.body))
-    bodies = [command.body] if isinstance(command, While) else getattr(command, "bodies", ())
-    return 1 + sum(_node_count(each) for body in bodies for each in body)
+    inner = sum(_node_count(each) for body in bodies_of(command) for each in body)
+    repeats = repeats_in_graph(command)
+    return inner * repeats if repeats else inner + 1
 
 
-def is_unrolled(loop: While) -> bool:
-    """Whether a graph repeats the body, which is quicker than a node that loops."""
-    return (
-        bool(loop.trips) and (loop.trips or 0) * sum(map(_node_count, loop.body)) <= _MOST_UNROLLED
-    )
+def repeats_in_graph(command: Command) -> int:
+    """How often a graph repeats a loop's body, which is quicker than a node that loops, or 0."""
+    if not isinstance(command, While) or not command.trips:
+        return 0
+    nodes = command.trips * sum(map(_node_count, command.body))
+    return command.trips if nodes <= _MOST_UNROLLED else 0
+
+
+def needs_steering(command: Command) -> bool:
+    """Whether it is a conditional node of a graph."""
+    return isinstance(command, (While, Switch)) and not repeats_in_graph(command)
 
 
 def needs_host(command: Command) -> bool:

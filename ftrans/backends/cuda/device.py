@@ -86,8 +86,8 @@ class GpuDevice(Device):
             assembly = assemble(make_schedule(program, donated, Hints()))
             return assembly, compile_modules(assembly, compiler)
 
-        context = donated, compiler, packaged_source("prelude.cuh")
-        assembly, modules = program_cache.remembered("cuda", program, context, generate)
+        circumstances = donated, compiler, packaged_source("prelude.cuh")
+        assembly, modules = program_cache.remembered("cuda", program, circumstances, generate)
         return GpuExecutable(self, assembly, modules, program.input_types, program.output_types)
 
     def describe(self, program: Program, donated: tuple[bool, ...]) -> tuple[Schedule, str]:
@@ -100,15 +100,15 @@ class GpuDevice(Device):
         """Each step is launched alone and waited for, so its time includes that of a launch."""
         assembly = assemble(schedule, marked=steps)
         modules = compile_modules(assembly, self.card.compiler)
-        executable = GpuExecutable(
-            self, assembly, modules, program.input_types, program.output_types
-        )
+        types = program.input_types, program.output_types
+        executable = GpuExecutable(self, assembly, modules, *types)
 
         def call(operands: Sequence[Any]) -> Timing:
             operands = [self.put(x).block_until_ready() for x in operands]
-            timing, start = Timing([0.0] * len(steps), [0] * len(steps), []), time.perf_counter()
+            timing = Timing([0.0] * len(steps), [0] * len(steps), [])
+            start = last = time.perf_counter()
             executable(operands)
-            marks, last = executable.idle[-1].marks, start
+            marks = executable.idle[-1].marks
             for number, moment in marks:
                 timing.seconds[number] += moment - last
                 timing.runs[number] += 1
@@ -188,7 +188,7 @@ class GpuDevice(Device):
 
 
 def devices_of(libraries: Libraries) -> tuple[GpuDevice, ...]:
-    return tuple(GpuDevice(libraries, number) for number in range(count_cards(libraries.driver)))
+    return tuple(GpuDevice(libraries, number) for number in range(count_cards(libraries)))
 
 
 @cache

@@ -13,12 +13,10 @@ from ftrans.backends.cuda.assemble import Assembly, into_modules, source_of
 from ftrans.backends.cuda.card import Compiler, Memory
 from ftrans.backends.cuda.commands import (
     Multiply,
-    Switch,
-    While,
     all_commands,
     has_checks,
-    is_unrolled,
     needs_host,
+    needs_steering,
 )
 from ftrans.backends.cuda.graphs import Loaded
 from ftrans.backends.cuda.workspace import Workspace, stages_of
@@ -62,7 +60,8 @@ class GpuExecutable:
         self.donated = [slot for slot, flag in enumerate(assembly.donated) if flag]
         self.fresh = sorted({slot for slot in assembly.output_slots if slot >= len(inputs)})
         self.is_touched = [slot in assembly.touched for slot in range(len(self.sizes))]
-        commands, self.idle = assembly.commands, list[Workspace]()
+        self.idle: list[Workspace] = []
+        commands = assembly.commands
         # Whatever can raise without having spoilt a donated argument forms a first part.
         harmless = enumerate(commands[: assembly.first_donated_write], 1)
         cut = max((n for n, x in harmless if has_checks(x) or needs_host(x)), default=0)
@@ -72,12 +71,11 @@ class GpuExecutable:
             self.card.holders.add(self)
 
     def _load(self, modules: Sequence[Module]) -> Loaded:
-        commands, kernels = list(all_commands(self.assembly.commands)), dict[str, int]()
+        commands = list(all_commands(self.assembly.commands))
+        kernels: dict[str, int] = {}
         for binary, names in modules:
             kernels |= self.card.load(binary, names, owner=self)
-        if any(
-            isinstance(x, Switch) or (isinstance(x, While) and not is_unrolled(x)) for x in commands
-        ):
+        if any(map(needs_steering, commands)):
             kernels |= self.device.steering_kernels
         blas = self.device.blas if any(isinstance(x, Multiply) for x in commands) else None
         return Loaded(self.card, kernels, blas, self.assembly.status)
@@ -87,10 +85,8 @@ class GpuExecutable:
 
     def attempt(self, operands: tuple[Any, ...]) -> list[Any] | None:
         try:
-            if (
-                list(map(type_of, operands)) != self.inputs
-                or device_for(operands) is not self.device
-            ):
+            types = list(map(type_of, operands))
+            if types != self.inputs or device_for(operands) is not self.device:
                 return None
         except (TypeError, ValueError):
             return None
@@ -124,12 +120,11 @@ class GpuExecutable:
                     memories[slot] = card.duplicate(memories[slot].ptr, sizes[slot])
             for slot in self.fresh:
                 memories[slot] = card.allocate(sizes[slot])
-            workspace = (
-                self.idle.pop() if self.idle else Workspace(self.loaded, self.assembly, sizes)
-            )
-            workspace.begin(
-                [x.ptr if y else 0 for x, y in zip(memories, self.is_touched, strict=True)]
-            )
+            if not self.idle:
+                self.idle.append(Workspace(self.loaded, self.assembly, sizes))
+            workspace = self.idle.pop()
+            slots = zip(memories, self.is_touched, strict=True)
+            workspace.begin([memory.ptr if is_touched else 0 for memory, is_touched in slots])
         self._run(workspace, operands)
         committed = any(getattr(x, "committed", False) for x in operands)
         return [

@@ -1,9 +1,9 @@
 """Putting commands on a stream, either to run or to be captured as a CUDA graph."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ftrans.backends.cuda import driver as cu
 from ftrans.backends.cuda.blas import Blas
@@ -15,7 +15,7 @@ from ftrans.backends.cuda.commands import (
     Multiply,
     Switch,
     While,
-    is_unrolled,
+    repeats_in_graph,
 )
 from ftrans.backends.cuda.driver import DriverError, result_of
 from ftrans.compiler.schedule import Place
@@ -47,7 +47,8 @@ class Submitter:
         address = self.address
         for each in commands:
             if isinstance(each, Launch):
-                kernel, words = self.loaded.kernels[each.code.name], [*map(address, each.arguments)]
+                kernel = self.loaded.kernels[each.code.name]
+                words = [address(place) for place in each.arguments]
                 self.card.launch(kernel, each.blocks, each.threads, words, self.stream)
             elif isinstance(each, Move):
                 self.card.copy(address(each.target), address(each.source), each.nbytes, self.stream)
@@ -65,24 +66,28 @@ class Submitter:
         self.card.launch(self.loaded.kernels[kernel], 1, 1, words, self.stream)
 
     def loop(self, loop: While) -> None:
-        if is_unrolled(loop):
-            for _ in range(loop.trips or 0):
+        if repeats := repeats_in_graph(loop):
+            for _ in range(repeats):
                 self.submit(loop.body)
             return
         handle = self.new_condition()
         test = "continue_if", handle, self.address(loop.flag), self.address(self.loaded.status)
         self.steer(*test)
         (body,) = self.add_conditional(handle, cu.WHILE, 1)
-        self.capture_into(body, lambda inner: (inner.submit(loop.body), inner.steer(*test)))
+        with self.capturing(body) as (inner, _):
+            inner.submit(loop.body)
+            inner.steer(*test)
 
     def branch(self, branch: Switch) -> None:
         handle = self.new_condition()
         self.steer("choose", handle, self.address(branch.selector))
         graphs = self.add_conditional(handle, cu.SWITCH, len(branch.bodies))
         for graph, body in zip(graphs, branch.bodies, strict=True):
-            self.capture_into(
-                graph, lambda inner, x=body: inner.submit(x) if x else inner.steer("do_nothing")
-            )
+            with self.capturing(graph) as (inner, _):
+                if body:
+                    inner.submit(body)
+                else:
+                    inner.steer("do_nothing")
 
     def capture_state(self) -> tuple[c_void_p, c_void_p, c_size_t]:
         """The graph that is being captured, and the nodes that the next one has to follow."""
@@ -111,8 +116,12 @@ class Submitter:
         )
         return params.bodies[:count]
 
-    def capture_into(self, graph: int | None, record: Callable[..., Any]) -> int | None:
-        """Capture what `record` submits on the next stream, by default as a new graph."""
+    @contextmanager
+    def capturing(self, graph: int | None = None) -> Iterator[tuple["Submitter", c_void_p]]:
+        """Capture into `graph`, or a new one, what is submitted on the next stream.
+
+        Gives the submitter for that stream, and a handle that is set to the graph afterwards.
+        """
         driver, inner = self.card.driver, Submitter(self.loaded, self.addresses, self.depth + 1)
         if graph is None:
             driver.cuStreamBeginCapture_v2(inner.stream, cu.CAPTURE_RELAXED)
@@ -122,7 +131,7 @@ class Submitter:
             )
         captured = c_void_p()
         try:
-            record(inner)
+            yield inner, captured
         except BaseException:
             # The stream has to leave the capture, or every later one would fail.
             with suppress(DriverError):
@@ -131,7 +140,6 @@ class Submitter:
                     driver.cuGraphDestroy(captured)
             raise
         driver.cuStreamEndCapture(inner.stream, byref(captured))
-        return captured.value
 
 
 class Graph:
@@ -139,7 +147,8 @@ class Graph:
 
     def __init__(self, submitter: Submitter, commands: Sequence[Command]) -> None:
         self.card = card = submitter.card
-        captured = submitter.capture_into(None, lambda inner: inner.submit(commands))
+        with submitter.capturing() as (inner, captured):
+            inner.submit(commands)
         try:
             self.handle = result_of(card.driver.cuGraphInstantiateWithFlags, captured, 0)
         finally:

@@ -1,12 +1,13 @@
 """Library calls. Sorting, FFTs and collectives stay on the GPU; all others visit the host."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ftrans.array import ArrayType
+from ftrans.array import ArrayType, Shape
 from ftrans.backends.cuda.card import Card
 from ftrans.backends.host_calls import evaluate_at
 from ftrans.compiler.schedule import LibraryCall
@@ -44,9 +45,24 @@ def _argsort(cupy: Any, step: LibraryCall, keys: Sequence[Any]) -> list[Any]:
     return [order[..., : step.params["count"]]]
 
 
+def _real_inverse(cupy: Any, spectrum: Any, lengths: Shape, axes: Sequence[int]) -> Any:
+    """NumPy's `irfftn`. cuFFT's is defined only for a spectrum that some real signal has."""
+    if len(axes) > 1:
+        spectrum = cupy.fft.ifftn(spectrum, lengths[:-1], axes[:-1])
+    else:
+        spectrum = spectrum.copy()
+    # The frequencies that are their own mirror images have to be real.
+    frequencies = spectrum.imag.swapaxes(axes[-1], 0)
+    frequencies[0] = 0
+    if lengths[-1] % 2 == 0:
+        frequencies[-1] = 0
+    return cupy.fft.irfft(spectrum, lengths[-1], axes[-1])
+
+
 def _fourier(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]:
-    transform = getattr(cupy.fft, step.params["kind"])
-    return [transform(operands[0], step.params["lengths"], step.params["axes"])]
+    kind, lengths, axes = (step.params[name] for name in ("kind", "lengths", "axes"))
+    transform = partial(_real_inverse, cupy) if kind == "irfftn" else getattr(cupy.fft, kind)
+    return [transform(operands[0], lengths, axes)]
 
 
 def _evaluate(cupy: Any, step: LibraryCall, operands: Sequence[Any]) -> list[Any]:
@@ -78,9 +94,9 @@ def run_library_call(
             return
     if function := _with_cupy(step):
         with card.with_cupy() as cupy:
-            arrays = [
-                card.as_cupy(x, _bits_type(t) if function is _argsort else t) for x, t in given
-            ]
+            if function is _argsort:
+                given = [(address, _bits_type(type)) for address, type in given]
+            arrays = [card.as_cupy(*each) for each in given]
             for target, result in zip(wanted, function(cupy, step, arrays), strict=True):
                 card.as_cupy(*target)[...] = result
         return

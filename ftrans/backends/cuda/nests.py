@@ -7,17 +7,17 @@ order follows from shapes alone, so each run gives the same bits.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from ftrans.backends.cuda.arithmetic import Value, number, type_name
-from ftrans.backends.cuda.writer import KernelWriter, counter_type
+from ftrans.backends.cuda.writer import WARP, KernelWriter, counter_type
 from ftrans.backends.steps import empty_total, power_of_two, totals_among
 from ftrans.compiler.expressions import Accumulated, Apply, Axis, Index, as_index, substitute
 from ftrans.compiler.frames import extents_of
 from ftrans.compiler.schedule import Nest, Statement, Write, roots_of, with_roots
 from ftrans.primitives.shapes import unravel
 
-WARP = 32
 _GOLDEN_RATIO = 0x9E3779B1  # multiplying by it spreads any stride over the top bits
 
 
@@ -55,6 +55,13 @@ def with_axes(statements: Sequence[Statement], values: dict[Axis, Index]) -> tup
     return with_roots(statements, substitute(roots_of(statements), values))
 
 
+def joined_axis(name: str, axes: Sequence[Axis]) -> tuple[Axis, dict[Axis, Index]]:
+    """One axis that runs through all the points of `axes`, and their values along it."""
+    joined = Axis(name, math.prod(extents_of(axes)))
+    positions = unravel(joined.index, extents_of(axes)) if axes else ()
+    return joined, dict(zip(axes, positions, strict=True))
+
+
 def _may_collide(scatter: Statement, axis: Axis) -> bool:
     """Whether points that differ only along `axis` might write to one element."""
     assert scatter.guard is not None
@@ -62,7 +69,10 @@ def _may_collide(scatter: Statement, axis: Axis) -> bool:
 
 
 def flatten(
-    nest: Nest, row: Axis | None = None, within_row: bool = False, epilogue: Any = ()
+    nest: Nest,
+    row: Axis | None = None,
+    within_row: bool = False,
+    epilogue: Sequence[Statement] = (),
 ) -> Flat:
     """`row` is known to be independent. With `within_row` it stays an axis of its own."""
     axes = [x for x in nest.axes if x.extent > 1 and not (within_row and x is row)]
@@ -74,16 +84,15 @@ def flatten(
     else:
         terms = []
     kept = [axis for axis in axes if axis not in terms]
-    flat_axes, values = [], {axis: as_index(0) for axis in nest.axes if axis.extent == 1}
-    for name, group in (("kept", kept), ("term", terms)):
-        flat_axes.append(Axis(name, math.prod(extents_of(group))))
-        if group:
-            values.update(zip(group, unravel(flat_axes[-1].index, extents_of(group)), strict=True))
+    values = {axis: as_index(0) for axis in nest.axes if axis.extent == 1}
+    kept_axis, kept_values = joined_axis("kept", kept)
+    term_axis, term_values = joined_axis("term", terms)
+    values |= kept_values | term_values
     loads = [load for load in nest.loads if kept and kept[-1] in load.axes]
     main = max(loads, key=lambda load: (len(load.axes), load.buffer.size), default=None)
     by_column = main is not None and main.offset.stride(kept[-1]) in (1, -1)
     statements = with_axes(nest.statements, values)
-    return Flat(flat_axes[0], flat_axes[1], statements, by_column, with_axes(epilogue, values))
+    return Flat(kept_axis, term_axis, statements, by_column, with_axes(epilogue, values))
 
 
 def lanes_per_point(flat: Flat, threads: int) -> int:
@@ -104,11 +113,11 @@ class NestWriter:
         self.trips = -(-flat.kept.extent // self.points)
         # Lanes of a scatter do not talk to each other, so neighbours take neighbouring points.
         if flat.write is Write.SCATTER:
-            self.point, self.lane = (f"{team.lane} {sign} {self.points}" for sign in "%/")
+            self.point, self.lane = f"{team.lane} % {self.points}", f"{team.lane} / {self.points}"
         elif lanes == 1:
             self.point, self.lane = team.lane, "0"
         else:
-            self.point, self.lane = (f"{team.lane} {sign} {lanes}" for sign in "/%")
+            self.point, self.lane = f"{team.lane} / {lanes}", f"{team.lane} % {lanes}"
 
     def emit(self) -> None:
         flat, writer = self.flat, self.writer
@@ -124,7 +133,7 @@ class NestWriter:
                 self.accumulate(totals, inside)
                 self.store_totals(totals, flat.totals, inside)
 
-    def kept_loop(self, unroll: bool = False) -> Any:
+    def kept_loop(self, unroll: bool = False) -> AbstractContextManager[None]:
         if unroll:
             self.writer.line("#pragma unroll")
         return self.writer.block(f"for (int trip = 0; trip < {self.trips}; ++trip)")
@@ -137,7 +146,7 @@ class NestWriter:
         self.writer.bind(self.flat.kept, kept)
         return [self.team.active, f"{kept} < {extent}" if extent % self.points else ""]
 
-    def term_loop(self, start: str, step: int) -> Any:
+    def term_loop(self, start: str, step: int) -> AbstractContextManager[None]:
         extent = self.flat.term.extent
         if extent == 1:
             return self.writer.block()
@@ -145,16 +154,15 @@ class NestWriter:
             f"for ({counter_type(extent)} term = {start}; term < {extent}; term += {step})"
         )
 
-    def combined(self, statement: Statement, x: Any, y: Any) -> str:
+    def combined(self, statement: Statement, x: Value | str, y: Value | str) -> str:
         dtype = statement.value.dtype
         operands = [Value(str(each), dtype) for each in (x, y)]
         return self.writer.apply(statement.combiner or "", dtype, operands)
 
     def combiner(self, statement: Statement) -> str:
         kind = type_name(statement.value.dtype)
-        return (
-            f"[]({kind} a, {kind} b) -> {kind} {{ return {self.combined(statement, 'a', 'b')}; }}"
-        )
+        result = self.combined(statement, "a", "b")
+        return f"[]({kind} a, {kind} b) -> {kind} {{ return {result}; }}"
 
     def declare_totals(self, for_each_trip: bool = False) -> list[str]:
         names = [self.writer.fresh("total") for _ in self.flat.totals]
@@ -177,11 +185,8 @@ class NestWriter:
             for total, each in zip(totals, flat.totals, strict=True):
                 if flat.epilogue:
                     assert isinstance(each.value, Apply)
-                    factors = [
-                        *writer.evaluate(each.value.children),
-                        Value(total, each.value.dtype),
-                    ]
-                    new = writer.apply("fma", each.value.dtype, factors)
+                    factors, dtype = writer.evaluate(each.value.children), each.value.dtype
+                    new = writer.apply("fma", dtype, [*factors, Value(total, dtype)])
                 else:
                     new = self.combined(each, total, *writer.evaluate([each.value]))
                 writer.line(f"{total} = {new};")
@@ -193,9 +198,11 @@ class NestWriter:
         if not totals:
             return
         writer = self.writer
-        for total, each in zip(totals, targets, strict=True) if self.lanes > 1 else ():
-            writer.line(f"{total} = group_total<{self.lanes}>({total}, {self.combiner(each)});")
-        with writer.when(*inside, f"{self.lane} == 0" * (self.lanes > 1)):
+        if self.lanes > 1:
+            for total, each in zip(totals, targets, strict=True):
+                writer.line(f"{total} = group_total<{self.lanes}>({total}, {self.combiner(each)});")
+            inside = [*inside, f"{self.lane} == 0"]
+        with writer.when(*inside):
             if self.flat.epilogue:
                 writer.bind(Accumulated(targets[0].value.dtype), totals[0])
                 self.store(self.flat.epilogue)
@@ -204,7 +211,8 @@ class NestWriter:
                 writer.line(f"{writer.element(each.buffer, each.offset, True)} = {total};")
 
     def scan(self, inside: Sequence[str]) -> None:
-        flat, writer, carries = self.flat, self.writer, self.declare_totals()
+        flat, writer = self.flat, self.writer
+        carries = self.declare_totals()
         with self.term_loop("0", self.lanes):
             if flat.term.extent > 1:
                 term = writer.define(counter_type(flat.term.extent), f"term + {self.lane}", "t")
@@ -233,7 +241,7 @@ class NestWriter:
                 # Leaving out the position within a window gives all of it one owner.
                 terms = [pair for pair in first.offset.terms if pair[0].axes != {flat.kept}]
                 (start,) = writer.evaluate([Index(tuple(terms), 0)])
-                shift = 33 - self.lanes.bit_length()
+                shift = 32 - (self.lanes - 1).bit_length()  # the top bits choose the lane
                 owned = f"(u32){start} * {_GOLDEN_RATIO}u >> {shift} == {self.lane}"
             with writer.when(owned), writer.when(str(*writer.evaluate([first.guard]))):
                 values = writer.evaluate([each.value for each in flat.statements])

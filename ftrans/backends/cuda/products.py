@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from ftrans.backends.cuda.commands import BLAS_ALIGNMENT, Command, Matrices, Multiply, ProductShape
-from ftrans.backends.cuda.nests import Flat, flatten
+from ftrans.backends.cuda.nests import Flat, flatten, joined_axis
 from ftrans.backends.cuda.rows import on_grid
 from ftrans.backends.cuda.writer import Layout
 from ftrans.compiler.expressions import (
@@ -31,7 +31,6 @@ from ftrans.compiler.schedule import (
     roots_of,
     with_roots,
 )
-from ftrans.primitives.shapes import unravel
 from ftrans.promotion import float32, float64
 
 # Multiplications up to which a product is generated, and the same for one with a thin side.
@@ -119,25 +118,26 @@ def _target(layout: Layout, nest: Nest, result: Expr) -> Buffer:
     loaded = {layout.place(load.buffer) for load in nest.loads}
     for each in nest.statements:
         is_result = each.value is result and each.offset is flat_index(nest.axes)
-        if is_result and each.buffer.dtype == result.dtype:  # noqa: SIM102
-            if layout.place(each.buffer) not in loaded:
-                return each.buffer
+        is_whole = is_result and each.buffer.dtype == result.dtype
+        if is_whole and layout.place(each.buffer) not in loaded:
+            return each.buffer
     return Buffer(result.dtype, nest.size)
 
 
 def emit_product(layout: Layout, kernel: ProductKernel) -> list[Command]:
     if _is_generated(kernel):
         return [*on_grid(layout, as_sum(kernel))]
-    (nest,), dtype, commands = kernel.nests, kernel.left.dtype, list[Command]()
+    (nest,), dtype = kernel.nests, kernel.left.dtype
+    commands: list[Command] = []
     batch, row, column = nest.axes
-    term = Axis("summed", math.prod(extents_of(kernel.summed)))
-    values = zip(kernel.summed, unravel(term.index, extents_of(kernel.summed)), strict=True)
-    loads = substitute([kernel.left, kernel.right], dict(values))
+    term, values = joined_axis("summed", kernel.summed)
+    loads = substitute([kernel.left, kernel.right], values)
     left, left_place = _operand(layout, loads[0], (batch, row, term), commands)
     right, right_place = _operand(layout, loads[1], (batch, term, column), commands)
     result, bias = _with_bias(layout, nest, Accumulated(dtype))
-    target, full = _target(layout, nest, result), kernel.precision == "highest"
-    shape = ProductShape(dtype, full, batch.extent, left, right, _dense(row, column))
+    target = _target(layout, nest, result)
+    is_precise = kernel.precision == "highest"
+    shape = ProductShape(dtype, is_precise, batch.extent, left, right, _dense(row, column))
     commands.append(Multiply(shape, left_place, right_place, layout.place(target), bias))
     stored = Load(target, flat_index(nest.axes))
     rest = [each for each in nest.statements if each.buffer is not target]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ftrans.backends.cuda.commands import Launch
 from ftrans.backends.cuda.nests import (
-    WARP,
     Flat,
     NestWriter,
     Team,
@@ -13,7 +12,9 @@ from ftrans.backends.cuda.nests import (
     with_axes,
 )
 from ftrans.backends.cuda.writer import (
+    LARGEST_BLOCK,
     SHARED_BYTES,
+    WARP,
     KernelWriter,
     Layout,
     counter_type,
@@ -24,7 +25,7 @@ from ftrans.backends.steps import locals_of, power_of_two
 from ftrans.compiler.expressions import Axis, Buffer, Index, Load, as_index
 from ftrans.compiler.schedule import Nest, RowKernel, Statement, Write
 
-BLOCK, LARGEST_BLOCK = 256, 1024
+BLOCK = 256  # threads, unless a row or a scan needs more
 # About the threads that keep a large GPU busy. It is fixed, so all cards sum in the same order.
 _BUSY = 2**17
 _MOST_BLOCKS = 2**14
@@ -38,16 +39,17 @@ def _lanes_on_grid(flat: Flat) -> int:
         return lanes_per_point(flat, _BUSY)
     if flat.by_column and flat.size > _BUSY and flat.kept.extent >= WARP and not flat.epilogue:
         return 1
-    return min(
-        lanes_per_point(flat, _BUSY), LARGEST_BLOCK if flat.write is Write.RUNNING else BLOCK
-    )
+    most = LARGEST_BLOCK if flat.write is Write.RUNNING else BLOCK
+    return min(lanes_per_point(flat, _BUSY), most)
 
 
 def _launch_on_grid(layout: Layout, flat: Flat, lanes: int) -> Launch:
     wanted = flat.kept.extent * lanes
     threads = min(BLOCK, max(power_of_two(wanted), WARP))
-    threads = threads if flat.write is Write.SCATTER else max(threads, lanes)
-    blocks, writer = min(-(-wanted // threads), _MOST_BLOCKS), KernelWriter(layout)
+    if flat.write is not Write.SCATTER:  # lanes that talk to each other have to share a block
+        threads = max(threads, lanes)
+    blocks = min(-(-wanted // threads), _MOST_BLOCKS)
+    writer = KernelWriter(layout)
     lane = writer.define("i32", f"blockIdx.x * {threads} + threadIdx.x", "lane")
     NestWriter(writer, flat, Team(lane, blocks * threads), lanes).emit()
     return writer.finish(blocks, threads)
@@ -60,10 +62,13 @@ def on_grid(layout: Layout, flat: Flat) -> list[Launch]:
     parts = max(min(_BUSY // (flat.kept.extent * lanes), run // 16), -(-run // _LONGEST_RUN))
     if flat.write is not Write.REDUCE or flat.epilogue or parts < 2 or run <= 64:
         return [_launch_on_grid(layout, flat, lanes)]
+    # Parts of equal length need one launch fewer.
     parts = next((n for n in range(parts, parts // 2, -1) if not terms % n), parts)
     length, spare = divmod(terms, parts)
-    partials = _partials_for(flat, parts + bool(spare))
-    pieces = [(0, parts, length), (parts, 1, spare)][: 1 + bool(spare)]
+    pieces = [(0, parts, length)]  # a first part, how many there are, and the terms of each
+    if spare:
+        pieces.append((parts, 1, spare))
+    partials = _partials_for(flat, sum(count for _, count, _ in pieces))
     launches = []
     for first, count, extent in pieces:
         kept, term = Axis("kept", count * flat.kept.extent), Axis("term", extent)
@@ -101,7 +106,8 @@ class _RowWriter:
     """Each row gets a group of threads, which runs all the nests with a barrier after each."""
 
     def __init__(self, layout: Layout, kernel: RowKernel) -> None:
-        self.kernel, self.writer, row = kernel, KernelWriter(layout), kernel.row
+        self.kernel, self.writer = kernel, KernelWriter(layout)
+        row = kernel.row
         flats = [flatten(nest, row, within_row=True) for nest in kernel.nests]
         self.width = max(flat.size for flat in flats)
         self.lanes = power_of_two(self.width)
@@ -134,7 +140,8 @@ class _RowWriter:
         for buffer in locals_of(self.kernel):
             width = element_count(buffer) // row.extent
             if (nbytes := buffer.nbytes // row.extent * slot.extent) <= room:
-                name, room = writer.fresh("local"), room - nbytes
+                name = writer.fresh("local")
+                room -= nbytes
                 writer.line(f"__shared__ {element_type(buffer)} {name}[{width * slot.extent}];")
                 writer.on_chip[buffer] = name, (slot.index - row.index) * width
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ftrans.backends.cuda.commands import (
     Mark,
     Switch,
     While,
+    bodies_of,
     has_checks,
     needs_host,
 )
@@ -44,24 +45,23 @@ class Steered(NamedTuple):
     """A loop or branch that holds a library call, so that the host has to steer it."""
 
     command: While | Switch
-    bodies: list[list[Any]]
+    bodies: list[list["Stage"]]
 
 
 Stage = Segment | Steered | HostCall | Mark
 
 
 def stages_of(commands: Sequence[Command]) -> list[Stage]:
-    stages: list[Any] = []
+    stages: list[Stage] = []
     for on_host, group in groupby(commands, needs_host):
         if not on_host:
             stages.append(Segment(list(group)))
             continue
         for each in group:
-            if isinstance(each, While):
-                stages.append(Steered(each, [stages_of(each.body)]))
-            elif isinstance(each, Switch):
-                stages.append(Steered(each, list(map(stages_of, each.bodies))))
+            if isinstance(each, (While, Switch)):
+                stages.append(Steered(each, [stages_of(body) for body in bodies_of(each)]))
             else:
+                assert isinstance(each, (HostCall, Mark))
                 stages.append(each)
     return stages
 
@@ -112,6 +112,7 @@ class Workspace:
         return tuple(addresses)
 
     def _make_room(self) -> None:
+        """Stage the small slots that have had many addresses, or else forget one set of those."""
         restless = [
             slot
             for slot, size in enumerate(self.sizes)
@@ -119,8 +120,10 @@ class Workspace:
             and len({addresses[slot] for addresses in self.graphs}) > _MOST_ADDRESS_SETS // 4
         ]
         self.staged |= {slot: self.card.allocate(self.sizes[slot]) for slot in restless}
-        for addresses in list(self.graphs)[: None if restless else 1]:
-            del self.graphs[addresses]
+        if restless:
+            self.graphs.clear()
+        else:
+            del self.graphs[next(iter(self.graphs))]  # the oldest
 
     def address(self, place: Place) -> int:
         return self.addresses[place.slot] + place.offset
@@ -139,7 +142,8 @@ class Workspace:
                     self.card.synchronize()
                 self.marks.append((stage.number, time.perf_counter()))
             else:
-                operands, results = ([*map(self.address, places)] for places in stage[1:])
+                operands = [self.address(place) for place in stage.operands]
+                results = [self.address(place) for place in stage.results]
                 run_library_call(self.card, stage.step, operands, results)
 
     def _submit(self, segment: Segment) -> None:
@@ -176,7 +180,8 @@ class Workspace:
             return
         assert self.mailbox
         with self.card:
-            status, self.is_unverified = self.mailbox.collect(), False
+            status = self.mailbox.collect()
+        self.is_unverified = False
         if number := int.from_bytes(status[:8], "little"):
             step = self.assembly.checks.steps[number - 1]
             details = [

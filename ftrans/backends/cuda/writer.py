@@ -1,7 +1,7 @@
 """Writing one kernel: its lines, its pointers, and the expressions of a Schedule."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ftrans.backends.cuda.arithmetic import Arithmetic, Value, fingerprint, number, type_name
@@ -22,6 +22,7 @@ from ftrans.compiler.expressions import (
 from ftrans.compiler.schedule import ARENA, Place, Schedule
 from ftrans.promotion import int32, int64, real_dtype
 
+WARP, LARGEST_BLOCK = 32, 1024  # threads
 ALIGNMENT = 256
 # Of the 48 KiB that a block may declare, some is left for `exchange` and for padding.
 SHARED_BYTES = 44 * 1024
@@ -102,16 +103,16 @@ class KernelWriter(Arithmetic):
         self.scopes.pop()
         self.line("}")
 
-    def when(self, *conditions: str) -> Any:
+    def when(self, *conditions: str) -> AbstractContextManager[None]:
         """A block for the threads that meet all the conditions. An empty one always holds."""
         joined = " && ".join(filter(None, conditions))
-        return self.block(joined and f"if ({joined})")
+        return self.block(f"if ({joined})" if joined else "")
 
-    def barrier(self, threads: int = 1024) -> None:
+    def barrier(self, threads: int = LARGEST_BLOCK) -> None:
         """Make what a group of this many threads has written visible to all of them."""
         self.has_barrier = True
         if threads > 1:
-            self.line("__syncthreads();" if threads > 32 else "__syncwarp();")
+            self.line("__syncthreads();" if threads > WARP else "__syncwarp();")
 
     def define(self, kind: str, text: str, prefix: str = "v") -> str:
         name = self.fresh(prefix)
@@ -167,11 +168,13 @@ class KernelWriter(Arithmetic):
             return terms[0]
         reach = abs(index.constant) + sum(term.high * abs(factor) for term, factor in index.terms)
         kind = counter_type(reach)
+        widening = "(i64)" if kind == "i64" else ""
         parts = [
-            f"{'(i64)' * (kind == 'i64')}{term}{f' * {factor}' * (factor != 1)}"
+            f"{widening}{term}" if factor == 1 else f"{widening}{term} * {factor}"
             for term, (_, factor) in zip(terms, index.terms, strict=True)
         ]
-        parts += [str(index.constant)] if index.constant else []
+        if index.constant:
+            parts.append(str(index.constant))
         return Value(self.define(kind, " + ".join(parts), "i"), int64)
 
     def finish(self, blocks: int, threads: int, may_overlap: bool = False) -> Launch:
@@ -181,8 +184,9 @@ class KernelWriter(Arithmetic):
             is_written = name in self.written
             # `__restrict__` would let the compiler move a load across a barrier.
             shared = may_overlap or (is_written and self.has_barrier)
-            qualifiers = "const " * (not is_written), " __restrict__" * (not shared)
-            declared.append(f"{qualifiers[0]}{element_type(buffer)}*{qualifiers[1]} {name}")
+            constness = "" if is_written else "const "
+            restriction = "" if shared else " __restrict__"
+            declared.append(f"{constness}{element_type(buffer)}*{restriction} {name}")
         head = f'extern "C" __global__ void __launch_bounds__({threads})'
         body = f"({', '.join(declared)}) {{\n{''.join(self.lines)}}}\n"
         name = f"kernel_{fingerprint(head + body)}"

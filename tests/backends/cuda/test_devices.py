@@ -117,7 +117,11 @@ def test_asking_for_a_gpu_says_what_is_missing(emulated, monkeypatch):
         patch.setattr(card.ctypes, "CDLL", lambda name: open(os.path.join(os.devnull, name)))  # noqa: SIM115
         with pytest.raises(RuntimeError, match="needs NVIDIA's driver"):
             card.installed_libraries()
-    for name, value, message in [("cards", 0, "see no card"), ("version", 12040, "CUDA 12.4")]:
+    for name, value, message in [
+        ("cards", 0, "see no card"),
+        ("version", 12040, "CUDA 12.4"),
+        ("version", 12080, r"CuPy is for CUDA 13.*ftrans\[cuda12\]"),
+    ]:
         with monkeypatch.context() as patch:
             patch.setattr(cuda_emulation.counter(name), "value", value)
             with pytest.raises(RuntimeError, match=message):

@@ -95,6 +95,17 @@ def test_sorting_is_stable_with_nan_last(gpu):
         laws.assert_same_bits(got, orders(*operands))
 
 
+def test_real_inverse_transforms_take_any_spectrum_as_numpy_does(gpu):
+    def signals(fft, z):
+        along_one = [fft.irfft(z, 8), fft.irfft(z, 9), fft.irfft(z[:, 0, 0]), fft.irfft(z, axis=0)]
+        return [*along_one, fft.irfft2(z), fft.irfftn(z, (4, 3, 7), (2, 0, 1)), z]
+
+    z = np.random.default_rng(0).normal(size=(3, 4, 10)).view(complex)
+    got = ftrans.jit(lambda z: signals(jnp.fft, z))(ftrans.device_put(z, gpu))
+    for x, y in zip(got, signals(np.fft, z), strict=True):
+        np.testing.assert_allclose(x, y, atol=1e-12)
+
+
 def _modest(rng):
     options = options_for_compiling(rng)
     return options._replace(limit=min(options.limit, 20_000))

@@ -79,10 +79,17 @@ class DeviceArray(np.ndarray):
         return _with_device_type(np.asarray(self).__dlpack__(max_version=(1, 0), copy=copy), _CUDA)
 
 
+def _irfft(spectrum, length, axis):
+    """cuFFT's result is undefined unless the spectrum is that of a real signal."""
+    own_mirrors = [0] if length % 2 else [0, -1]
+    assert not np.take(spectrum, own_mirrors, axis).imag.any()
+    return np.fft.irfft(spectrum, length, axis)
+
+
 class StandIn:
     """NumPy works at once, so the queue is drained whenever the stream becomes current."""
 
-    fft = np.fft
+    fft = SimpleNamespace(fftn=np.fft.fftn, ifftn=np.fft.ifftn, rfftn=np.fft.rfftn, irfft=_irfft)
     where, argsort, take_along_axis = map(staticmethod, (np.where, np.argsort, np.take_along_axis))
 
     def __init__(self, library):
@@ -97,6 +104,7 @@ class StandIn:
 
         self.cuda = SimpleNamespace(
             Stream=Stream,
+            runtime=SimpleNamespace(runtimeGetVersion=lambda: 13020),
             MemoryPool=lambda: MemoryPool(library.emulated_drain),
             using_allocator=contextlib.nullcontext,
             UnownedMemory=lambda ptr, size, owner, device_id: (ptr, size, owner),
