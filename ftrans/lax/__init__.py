@@ -10,6 +10,7 @@ from ftrans.lax.control_flow import *
 from ftrans.lax.conversion import *
 from ftrans.lax.convolution import *
 from ftrans.lax.elementary import *
+from ftrans.lax.folds import *
 from ftrans.lax.implicit import *
 from ftrans.lax.powers import *
 from ftrans.lax.products import *

@@ -1,12 +1,17 @@
-"""Arithmetic, comparisons, bits and selection. Operands are promoted and broadcast."""
+"""Arithmetic, comparisons, bits and selection. Operands are promoted and broadcast.
+
+Where the result depends on the width of the dtype, as that of `clz` does, Python scalars first take
+the default width.
+"""
 
 import enum
 import math
 from typing import Any
 
-from ftrans import promotion, tree
-from ftrans.array import Array, as_array, is_array_like, type_of
-from ftrans.lax.operands import as_inexact, cast, promote, promote_pair, settle
+from ftrans import tree
+from ftrans.array import Array, as_array, is_array_like
+from ftrans.lax.conversion import widen_half
+from ftrans.lax.operands import as_inexact, promote, promote_pair, settle
 from ftrans.lax.powers import integer_pow
 from ftrans.primitives import elementary
 from ftrans.primitives import elementwise as ew
@@ -145,7 +150,7 @@ def shift_left(x: ArrayLike, y: ArrayLike) -> Array:
 
 def shift_right_logical(x: ArrayLike, y: ArrayLike) -> Array:
     """Shift right, filling with zeros."""
-    return ew.shift_right_logical(*promote_pair(x, y))
+    return ew.shift_right_logical(*map(settle, promote_pair(x, y)))
 
 
 def shift_right_arithmetic(x: ArrayLike, y: ArrayLike) -> Array:
@@ -185,7 +190,7 @@ def bitwise_not(x: ArrayLike) -> Array:
 
 def population_count(x: ArrayLike) -> Array:
     """The number of bits that are set."""
-    return ew.population_count(as_array(x))
+    return ew.population_count(settle(as_array(x)))
 
 
 def real(x: ArrayLike) -> Array:
@@ -200,10 +205,7 @@ def imag(x: ArrayLike) -> Array:
 
 def complex(x: ArrayLike, y: ArrayLike) -> Array:
     """The complex numbers `x + iy`."""
-    parts = promote_pair(x, y, True)
-    return ew.make_complex(
-        *(cast(p, promotion.float32) if p.dtype.itemsize == 2 else p for p in parts)
-    )
+    return ew.make_complex(*map(widen_half, promote_pair(x, y, inexact=True)))
 
 
 def conj(x: ArrayLike) -> Array:
@@ -224,12 +226,12 @@ def reciprocal(x: ArrayLike) -> Array:
 
 def pow(x: ArrayLike, y: ArrayLike) -> Array:
     """`x ** y`, in floating point."""
-    return elementary.power(*promote_pair(x, y, True))
+    return elementary.power(*promote_pair(x, y, inexact=True))
 
 
 def nextafter(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The neighbouring floating-point number of `x1` in the direction of `x2`."""
-    return elementary.nextafter(*promote_pair(x1, x2, True))
+    return elementary.nextafter(*map(settle, promote_pair(x1, x2, inexact=True)))
 
 
 def is_finite(x: ArrayLike) -> Array:
@@ -239,7 +241,8 @@ def is_finite(x: ArrayLike) -> Array:
 
 def clz(x: ArrayLike) -> Array:
     """The number of zero bits above the highest bit that is set."""
-    x = as_array(x)
+    x = settle(as_array(x))
+    # Copy the highest set bit into all those below it.
     for power in range((8 * x.dtype.itemsize - 1).bit_length()):
         x = ew.bit_or(x, ew.shift_right_logical(x, 1 << power))
     return ew.population_count(ew.bit_not(x))
@@ -268,6 +271,7 @@ def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
     value = ew.stop_gradient(ew.clamp(x, low, high))
     if x.type.kind != "f":
         return value
+    # These selections change no value. They pick the operand that the derivative goes to.
     value = ew.select(ew.bit_and(ew.lt(low, x), ew.lt(x, high)), x, value)
     value = ew.select(ew.bit_and(ew.lt(x, low), ew.lt(low, high)), low, value)
     return ew.select(ew.lt(high, ew.maximum(x, low)), high, value)
@@ -283,9 +287,8 @@ def _cases(which: Array, cases: tuple[ArrayLike, ...]) -> list[Array]:
 def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
     """`on_true` where the boolean `pred` holds, and `on_false` elsewhere."""
     pred = as_array(pred)
-    return ew.select(
-        pred if pred.type.kind not in "iu" else ew.ne(pred, 0), *_cases(pred, (on_true, on_false))
-    )
+    condition = ew.ne(pred, 0) if pred.type.kind in "iu" else pred
+    return ew.select(condition, *_cases(pred, (on_true, on_false)))
 
 
 def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
@@ -305,7 +308,10 @@ def stop_gradient(x: Any) -> Any:
     """The same values, through which no derivative flows. `x` may be any pytree."""
 
     def stop(leaf: Any) -> Any:
-        inexact = is_array_like(leaf) and type_of(leaf).kind in "fc"
-        return ew.stop_gradient(as_array(leaf)) if inexact else leaf
+        # A Python integer stays one, so that it can still be a shape.
+        if isinstance(leaf, int) or not is_array_like(leaf):
+            return leaf
+        array = as_array(leaf)
+        return ew.stop_gradient(array) if array.type.kind in "fc" else array
 
     return stop(x) if isinstance(x, Array) else tree.map(stop, x)

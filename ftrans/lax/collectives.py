@@ -14,6 +14,7 @@ import numpy as np
 from ftrans import promotion, pytrees
 from ftrans.array import Array, as_array, from_host
 from ftrans.interpreters.batch import named_axes
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, normalize_axis, promote_pair, settle
 from ftrans.primitives import collectives as named
 from ftrans.primitives import elementwise as ew
@@ -74,16 +75,20 @@ class _Group:
         """This member's entry of a table of integers."""
         return read_row(from_host(np.array(table, np.int32)), axis_index(tuple(self.sizes)))
 
-    def _own_place(self, describe: Callable[[list[int], int], Any]) -> Array:
-        places = {m: describe(group, m) for group in self.groups or () for m in group}
-        return self.own([places[member] for member in sorted(places)])
+    def _group_of_each(self) -> list[list[int]]:
+        found = {member: group for group in self.groups or () for member in group}
+        return [found[member] for member in sorted(found)]
+
+    def _own_row(self) -> Array:
+        """This member's position within its group."""
+        return self.own([group.index(member) for member, group in enumerate(self._group_of_each())])
 
     def gather(self, x: Array) -> Array:
         rows = settle(x)
         for name, size in reversed(self.sizes.items()):
             rows = named.all_gather.bind(rows, name=name, size=size)
         rows = reshape(rows, (math.prod(self.sizes.values()), *x.shape))
-        return rows if self.groups is None else gather(rows, [self._own_place(lambda g, _: g)])
+        return rows if self.groups is None else gather(rows, [self.own(self._group_of_each())])
 
     def reduce(self, primitive: named.AllReduce, x: Array) -> Array:
         if self.groups is not None:
@@ -94,7 +99,7 @@ class _Group:
 
     def scatter(self, rows: Array) -> Array:
         if self.groups is not None:
-            return read_row(self.reduce(named.psum, rows), self._own_place(list.index))
+            return read_row(self.reduce(named.psum, rows), self._own_row())
         rows = reshape(rows, (*self.sizes.values(), *rows.shape[1:]))
         for name in self.sizes:
             rows = named.psum_scatter.bind(rows, name=name)
@@ -102,7 +107,7 @@ class _Group:
 
     def swap(self, rows: Array) -> Array:
         if self.groups is not None:
-            return read_row(move_axis(self.gather(rows), 1, 0), self._own_place(list.index))
+            return read_row(move_axis(self.gather(rows), 1, 0), self._own_row())
         grid = reshape(rows, (*self.sizes.values(), *rows.shape[1:]))
         for axis, name in enumerate(self.sizes):
             grid = move_axis(named.all_to_all.bind(move_axis(grid, axis, 0), name=name), 0, axis)
@@ -112,10 +117,12 @@ class _Group:
         """Cut `x` along `axis` into a row for each member."""
         axis = normalize_axis(axis, x.ndim)
         extent = x.shape[axis]
-        if extent % self.size if tiled else extent != self.size:
+        fits = extent % self.size == 0 if tiled else extent == self.size
+        if not fits:
+            wanted = f"a multiple of {self.size}" if tiled else self.size
             raise ValueError(
                 f"{caller} deals axis {axis} of shape {x.shape} out to {self.size} members, so its "
-                f"length must be {'a multiple of ' * tiled}{self.size}."
+                f"length must be {wanted}."
             )
         if tiled:
             x = reshape(x, replaced(x.shape, axis, self.size, extent // self.size))
@@ -124,12 +131,16 @@ class _Group:
 
 def _from_rows(rows: Array, axis: int, tiled: bool) -> Array:
     """Stack the rows along `axis`, or concatenate them if `tiled`."""
-    axis = normalize_axis(axis, rows.ndim - tiled)
-    x, shape = move_axis(rows, 0, axis), rows.shape[1:]
-    return reshape(x, replaced(shape, axis, rows.shape[0] * shape[axis])) if tiled else x
+    if not tiled:
+        return move_axis(rows, 0, normalize_axis(axis, rows.ndim))
+    count, *shape = rows.shape
+    axis = normalize_axis(axis, len(shape))
+    return reshape(move_axis(rows, 0, axis), replaced(shape, axis, count * shape[axis]))
 
 
-def _each_leaf(function: Callable[[Array], Array], tree: Any, number: Any = None) -> Any:
+def _each_leaf(
+    function: Callable[[Array], Array], tree: Any, number: Callable[[Any], Any] | None = None
+) -> Any:
     """`number`, if it is given, deals with leaves that are Python numbers."""
     leaves, structure = pytrees.flatten(tree)
     return structure.unflatten(
@@ -174,11 +185,10 @@ def pmean(x: Any, axis_name: Any, *, axis_index_groups: Groups = None) -> Any:
     def mean(leaf: Array) -> Array:
         leaf = as_inexact(leaf)
         # The sum of halves can overflow where their mean does not.
-        wide = ew.convert(leaf, promotion.float32) if leaf.dtype.itemsize == 2 else leaf
-        total = group.reduce(named.psum, wide)
+        total = group.reduce(named.psum, widen_half(leaf))
         return ew.with_type_of(ew.div(*promote_pair(total, group.size)), leaf.type)
 
-    return _each_leaf(mean, x, lambda number: number / 1)
+    return _each_leaf(mean, x, lambda number: number / 1)  # an integer becomes a float
 
 
 def pmax(x: Any, axis_name: Any, *, axis_index_groups: Groups = None) -> Any:
@@ -263,7 +273,9 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
     def send(leaf: Array) -> Array:
         if len(group.sizes) == 1:
             return named.ppermute.bind(settle(leaf), name=next(iter(group.sizes)), pairs=pairs)
-        rows, sources = group.gather(leaf), {b: a for a, b in pairs}
+        sources = {destination: source for source, destination in pairs}
+        rows = group.gather(leaf)
+        # Those who are sent nothing read a last row of zeros.
         rows = concatenate([rows, zeros(rows.type.with_shape((1, *leaf.shape)))], 0)
         return read_row(rows, group.own([sources.get(i, group.size) for i in range(group.size)]))
 

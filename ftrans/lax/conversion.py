@@ -18,6 +18,12 @@ def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     return cast(operand, promotion.as_dtype(new_dtype))
 
 
+def widen_half(x: Array) -> Array:
+    """A 16-bit float as float32, for work that would overflow or lose its digits in 16 bits."""
+    is_half = x.type.kind == "f" and x.dtype.itemsize == 2
+    return ew.convert(x, promotion.float32) if is_half else x
+
+
 def _unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 

@@ -4,12 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, literal, type_of
-from ftrans.lax.operands import as_shape, promote_pair
-from ftrans.lax.products import labelled_product
-from ftrans.lax.windows import Padding, dilated, padded_windows, per_axis
+from ftrans.lax.operands import as_shape, cast, promote_pair
+from ftrans.lax.products import labelled_product, resolve_precision
+from ftrans.lax.windows import (
+    Padding,
+    dilated,
+    padded_windows,
+    padding_pairs,
+    per_axis,
+    windows_along,
+)
 from ftrans.primitives import shapes
-from ftrans.primitives.windows import Window
 from ftrans.typing import ArrayLike, DTypeLike
 
 __all__ = [
@@ -21,6 +28,9 @@ __all__ = [
     "conv_transpose",
     "conv_with_general_padding",
 ]
+
+# The labels of the product's axes. The spatial places and the kernel's taps take those that follow.
+_GROUP, _BATCH, _INPUT, _OUTPUT, _FIRST_SPATIAL = range(5)
 
 
 class ConvDimensionNumbers(NamedTuple):
@@ -99,7 +109,23 @@ def _grouped(x: Array, labels: list[int], label: int, groups: int) -> tuple[Arra
     return shapes.reshape(x, shape), [*labels[:axis], _GROUP, *labels[axis:]]
 
 
-_GROUP, _BATCH, _INPUT, _OUTPUT, _FIRST_SPATIAL = range(5)
+def _windows_seen(
+    x: Array,
+    axes: Sequence[int],
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    lhs_dilation: Sequence[int] | None,
+    rhs_dilation: Sequence[int] | None,
+) -> Array:
+    """`x` with the places of the kernel along `axes`, and then an axis for each of its own."""
+    rank = len(axes)
+    spreads = per_axis("lhs_dilation", lhs_dilation, rank)
+    if isinstance(padding, str) and max(spreads, default=1) > 1:
+        raise ValueError("With lhs_dilation, give the padding as pairs, or use `conv_transpose`.")
+    strides = per_axis("window_strides", strides, rank)
+    windows = windows_along(axes, sizes, strides, per_axis("rhs_dilation", rhs_dilation, rank))
+    return padded_windows(x, literal(0, x.dtype), windows, padding, spreads)
 
 
 def conv_general_dilated(
@@ -126,19 +152,9 @@ def conv_general_dilated(
     numbers = conv_dimension_numbers(x.shape, w.shape, dimension_numbers)
     _check_groups(x.shape, w.shape, numbers, feature_group_count, batch_group_count)
     rank = x.ndim - 2
-    spreads = per_axis("lhs_dilation", lhs_dilation, rank)
-    if isinstance(padding, str) and max(spreads, default=1) > 1:
-        raise ValueError("With lhs_dilation, give the padding as pairs, or use `conv_transpose`.")
-    windows = list(
-        map(
-            Window,
-            numbers.lhs_spec[2:],
-            [w.shape[axis] for axis in numbers.rhs_spec[2:]],
-            per_axis("window_strides", window_strides, rank),
-            per_axis("rhs_dilation", rhs_dilation, rank),
-        )
-    )
-    x = padded_windows(x, literal(0, x.dtype), windows, padding, spreads)
+    sizes = [w.shape[axis] for axis in numbers.rhs_spec[2:]]
+    spatial = numbers.lhs_spec[2:]
+    x = _windows_seen(x, spatial, sizes, window_strides, padding, lhs_dilation, rhs_dilation)
 
     places = range(_FIRST_SPATIAL, _FIRST_SPATIAL + rank)
     taps = range(places.stop, places.stop + rank)
@@ -188,7 +204,7 @@ def conv(
     )
 
 
-def _transposed_padding(span: int, stride: int, padding: Any) -> tuple[int, int]:
+def _transposed_padding(span: int, stride: int, padding: str | Sequence[int]) -> tuple[int, int]:
     """The padding that undoes a forward convolution's `padding` along one axis."""
     if not isinstance(padding, str):
         return span - 1 - padding[0], span - 1 - padding[1]
@@ -219,7 +235,8 @@ def conv_transpose(
     Pairs in `padding` pad the spread-out input; with `use_consistent_padding` they are the
     padding of that forward convolution instead.
     """
-    w, rank = as_array(rhs), type_of(lhs).ndim - 2
+    w = as_array(rhs)
+    rank = type_of(lhs).ndim - 2
     if dimension_numbers is None:
         channels_last = (0, rank + 1, *range(1, rank + 1))
         dimension_numbers = ConvDimensionNumbers(
@@ -227,33 +244,21 @@ def conv_transpose(
         )
     numbers = conv_dimension_numbers(type_of(lhs).shape, w.shape, dimension_numbers)
     outputs, inputs, *spatial = numbers.rhs_spec
-    strides, dilations = (
-        per_axis("strides", strides, rank),
-        per_axis("rhs_dilation", rhs_dilation, rank),
-    )
+    strides = per_axis("strides", strides, rank)
+    dilations = per_axis("rhs_dilation", rhs_dilation, rank)
     if isinstance(padding, str) or use_consistent_padding:
-        given = [padding] * rank if isinstance(padding, str) else padding
+        given: Sequence[str | Shape]
+        given = [padding] * rank if isinstance(padding, str) else padding_pairs(padding, rank)
         padding = [
             _transposed_padding(dilated(w.shape[axis], dilation), stride, each)
             for axis, dilation, stride, each in zip(spatial, dilations, strides, given, strict=True)
         ]
     if transpose_kernel:
-        w, numbers = (
-            shapes.reverse(w, spatial),
-            numbers._replace(rhs_spec=(inputs, outputs, *spatial)),
-        )
+        w = shapes.reverse(w, spatial)
+        numbers = numbers._replace(rhs_spec=(inputs, outputs, *spatial))
+    options = {"precision": precision, "preferred_element_type": preferred_element_type}
     return conv_general_dilated(
-        lhs,
-        w,
-        (1,) * rank,
-        padding,
-        strides,
-        dilations,
-        numbers,
-        1,
-        1,
-        precision,
-        preferred_element_type,
+        lhs, w, (1,) * rank, padding, strides, dilations, numbers, **options
     )
 
 
@@ -265,23 +270,21 @@ def conv_general_dilated_patches(
     lhs_dilation: Sequence[int] | None = None,
     rhs_dilation: Sequence[int] | None = None,
     dimension_numbers: Any = None,
+    precision: Any = None,
+    preferred_element_type: DTypeLike | None = None,
 ) -> Array:
-    """The windows that a convolution would see, each flattened into the feature axis."""
+    """The windows that a convolution would see, each flattened into the feature axis.
+
+    The elements are copied, which satisfies every `precision`.
+    """
+    resolve_precision(precision)
     x = as_array(lhs)
-    rank = x.ndim - 2
+    if preferred_element_type is not None:
+        x = cast(x, promotion.as_dtype(preferred_element_type))
     numbers = conv_dimension_numbers(x.shape, x.shape, dimension_numbers)
-    windows = list(
-        map(
-            Window,
-            numbers.lhs_spec[2:],
-            per_axis("filter_shape", filter_shape, rank),
-            per_axis("window_strides", window_strides, rank),
-            per_axis("rhs_dilation", rhs_dilation, rank),
-        )
-    )
-    spreads = per_axis("lhs_dilation", lhs_dilation, rank)
-    patches = padded_windows(x, literal(0, x.dtype), windows, padding, spreads)
     batch, features, *places = numbers.lhs_spec
+    sizes = per_axis("filter_shape", filter_shape, len(places))
+    patches = _windows_seen(x, places, sizes, window_strides, padding, lhs_dilation, rhs_dilation)
     patches = shapes.permute(patches, (batch, features, *range(x.ndim, patches.ndim), *places))
     merged = (x.shape[batch], math.prod(patches.shape[1 : x.ndim]), *patches.shape[x.ndim :])
     order = shapes.inverse_permutation(numbers.out_spec)

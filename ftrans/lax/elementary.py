@@ -154,7 +154,7 @@ def atanh(x: ArrayLike, /) -> Array:
 
 def atan2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The angle of the point `(x2, x1)`, from -pi to pi."""
-    return elementary.atan2(*promote_pair(x1, x2, True))
+    return elementary.atan2(*promote_pair(x1, x2, inexact=True))
 
 
 def log_of_sum(x: Array, y: Array, correction: Callable[[Array], Array] | None = None) -> Array:

@@ -26,7 +26,10 @@ class _Space:
 
     def __init__(self, example: Any, name: str) -> None:
         leaves, self.structure = flatten_arrays(example, name)
-        self.leaves, self.name = list(map(as_inexact, leaves)), name
+        if not leaves:
+            raise ValueError(f"{name} holds no array, so there is nothing to solve for.")
+        self.leaves = list(map(as_inexact, leaves))
+        self.name = name
         self.aux_structure: Structure | None = None
 
     @property
@@ -65,8 +68,10 @@ class _Space:
             if has_aux:
                 if not isinstance(result, (tuple, list)) or len(result) != 2:
                     raise TypeError(f"{what} must be a pair (solution, aux), as has_aux is set.")
-                result, (aux, structure) = result[0], flatten_arrays(result[1], what)
-                self.aux_structure = structure if self.aux_structure is None else self.aux_structure
+                aux, structure = flatten_arrays(result[1], what)
+                result = result[0]
+                if self.aux_structure is None:  # users see the aux of the first solver alone
+                    self.aux_structure = structure
             return [*map(ew.with_type_of, self.checked(result, what), self.types), *aux]
 
         return flattened
@@ -129,8 +134,10 @@ def custom_linear_solve(
     )
     if backward:
         system = System(forward, *backward)
+    elif symmetric:
+        system = System(forward, forward, body)
     else:
-        system = System(forward, forward, body) if symmetric else System(forward, None, None)
+        system = System(forward, None, None)
     return space.result(linear_solve.bind(*constants, *space.leaves, body=body, system=system))
 
 

@@ -9,53 +9,63 @@ from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
 from ftrans.primitives import linalg_solve, linalg_spectral
 from ftrans.primitives.shapes import reshape
+from ftrans.typing import ArrayLike
 
 __all__ = ["cholesky", "eigh", "lu", "lu_pivots_to_permutation", "qr", "svd", "triangular_solve"]
 
 
-def _hermitian(name: str, x: Any, lower: bool, symmetrize: bool) -> Array:
+def _hermitian(name: str, x: ArrayLike, lower: bool, symmetrize: bool) -> Array:
     x = as_inexact(x)
     la.check_matrices(name, x.type)
     return la.in_lower_triangle(x, lower, symmetrize)
 
 
-def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
+def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
     """The lower Cholesky factor, which is NaN unless `x` is positive definite."""
     return linalg_solve.cholesky(_hermitian("cholesky", x, True, symmetrize_input))
 
 
-def eigh(x: Any, *, lower: bool = True, symmetrize_input: bool = True) -> tuple[Array, Array]:
-    """The eigenvectors of a Hermitian matrix, and then its eigenvalues in ascending order."""
+def eigh(
+    x: ArrayLike,
+    *,
+    lower: bool = True,
+    symmetrize_input: bool = True,
+    sort_eigenvalues: bool = True,
+) -> tuple[Array, Array]:
+    """The eigenvectors of a Hermitian matrix, and then its eigenvalues in ascending order.
+
+    That order also satisfies `sort_eigenvalues=False`, which allows any.
+    """
     values, vectors = linalg_spectral.eigh(_hermitian("eigh", x, lower, symmetrize_input))
     return vectors, values
 
 
-def lu(x: Any) -> tuple[Array, Array, Array]:
+def lu(x: ArrayLike) -> tuple[Array, Array, Array]:
     """Both LU factors in one matrix, the pivots, and the `order` with `x[order] == l @ u`."""
     factors, pivots, order = linalg_solve.lu(as_inexact(x))
     return factors, pivots, order
 
 
-def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
+def lu_pivots_to_permutation(pivots: ArrayLike, permutation_size: int) -> Array:
     """The order of the rows after each row `i` in turn is swapped with row `pivots[i]`."""
     return linalg_solve.pivot_order(as_array(pivots), permutation_size)
 
 
-def qr(x: Any, *, full_matrices: bool = True) -> tuple[Array, Array]:
+def qr(x: ArrayLike, *, full_matrices: bool = True) -> tuple[Array, Array]:
     """Orthonormal columns, a square of them if `full_matrices`, and an upper triangular factor."""
     q, r = linalg_spectral.qr(as_inexact(x), full_matrices)
     return q, r
 
 
-def svd(x: Any, *, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(x: ArrayLike, *, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """The singular value decomposition `(u, s, vh)`, or without `compute_uv` just `s`."""
     values, *vectors = linalg_spectral.svd(as_inexact(x), compute_uv, full_matrices)
     return (vectors[0], values, vectors[1]) if compute_uv else values
 
 
 def triangular_solve(
-    a: Any,
-    b: Any,
+    a: ArrayLike,
+    b: ArrayLike,
     *,
     left_side: bool = False,
     lower: bool = False,

@@ -2,6 +2,8 @@
 
 import operator
 
+import numpy as np
+
 from ftrans.array import Array, as_array, literal
 from ftrans.primitives import elementary, shapes
 from ftrans.primitives import elementwise as ew
@@ -23,11 +25,11 @@ def integer_pow(x: ArrayLike, y: int) -> Array:
             f"Integers cannot be raised to a negative power, but got {x.type} ** {y}. "
             "Convert them to floats first."
         )
-    # Past 2**8 the narrow floats cannot hold every exponent, and so not its parity.
+    # `pow` needs the exponent's parity, which float32 holds up to 2**24 and bfloat16 up to 2**8.
     if _LARGEST_MULTIPLIED < abs(y) < 2**24 and x.type.kind == "f" and x.dtype.itemsize >= 4:
         return elementary.power(x, y)
     result = x
-    for digit in bin(abs(y))[3:]:
+    for digit in f"{abs(y):b}"[1:]:
         result = ew.mul(result, result)
         if digit == "1":
             result = ew.mul(result, x)
@@ -36,8 +38,9 @@ def integer_pow(x: ArrayLike, y: int) -> Array:
 
 def power_of_integers(x: Array, y: Array) -> Array:
     """`x ** y` for integer arrays, wrapping. A negative power is rounded towards zero."""
-    result, square = ew.select(ew.eq(ew.bit_and(y, 1), 0), 1, x), x
-    for bit in range(1, 8 * y.dtype.itemsize - (y.type.kind == "i")):
+    result = ew.select(ew.eq(ew.bit_and(y, 1), 0), 1, x)
+    square = x
+    for bit in range(1, int(np.iinfo(y.dtype).max).bit_length()):
         square = ew.mul(square, square)
         result = ew.select(ew.eq(ew.bit_and(y, 1 << bit), 0), result, ew.mul(result, square))
     if y.type.kind == "u":

@@ -83,6 +83,7 @@ def dot_general(
             f"dot_general got dimension_numbers {dimension_numbers} for shapes {x.shape} and "
             f"{y.shape}. They must pair off distinct, non-negative axes."
         )
+    # An axis of `x` is its own label. One of `y` takes its partner's label, or else a new one.
     partners = dict(zip(y_paired, x_paired, strict=True))
     right = [partners.get(axis, x.ndim + axis) for axis in range(y.ndim)]
     result = [*x_batch, *(label for label in [*range(x.ndim), *right] if label not in x_paired)]

@@ -1,7 +1,7 @@
 """XLA's general `gather` and `scatter`. `x[index]` and `x.at[index]` are easier to use."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ftrans import promotion
@@ -63,41 +63,90 @@ class _Windows(NamedTuple):
     inside: Array  # whether the element's window lay inside before it was moved
 
 
-def _spanned_axes(x: Array, numbers: Sequence[Sequence[int]]) -> list[int]:
-    spanned = [axis for axis in range(x.ndim) if axis not in (*numbers[1], *numbers[3])]
-    if len(spanned) != len(numbers[0]):
-        raise TypeError(f"{numbers} must account for each axis of {x.type} once.")
-    return spanned
+def _are_distinct_axes(axes: Sequence[int], ndim: int) -> bool:
+    return len(set(axes) & set(range(ndim))) == len(axes)
 
 
-def _windows(x: Array, indices: Array, numbers: Sequence[Sequence[int]], sizes: Shape) -> _Windows:
-    window_axes, _, index_map, shared_axes, shared_index_axes = numbers
-    if indices.type.kind not in "iu" or indices.shape[-1:] != (len(index_map),):
+class _Layout(NamedTuple):
+    """Either kind of dimension numbers. A scatter's updates stand for a gather's result."""
+
+    window_axes: Shape  # of the result
+    left_out: Shape  # of the operand, as are the next two
+    indexed: Shape
+    shared: Shape
+    shared_by_indices: Shape
+
+    def spanned(self, x: Array) -> dict[int, int]:
+        """For each axis of the operand that a window spans, that axis in the result."""
+        axes = [axis for axis in range(x.ndim) if axis not in self.left_out + self.shared]
+        return dict(zip(axes, self.window_axes, strict=True))
+
+
+def _layout(numbers: Sequence[Sequence[int]], x: Array, indices: Array) -> _Layout:
+    """Read dimension numbers, and check them against the operand and the indices."""
+    if not x.ndim:
+        raise TypeError(f"gather and scatter need an operand with an axis, but got {x.type}.")
+    layout = _Layout(*map(as_shape, numbers))
+    if indices.type.kind not in "iu" or indices.shape[-1:] != (len(layout.indexed),):
         raise TypeError(
-            f"Indices must be integers with a last axis of {len(index_map)}, not {indices.type}."
+            f"Indices must be integers with a last axis of {len(layout.indexed)}, "
+            f"not {indices.type}."
         )
+    unspanned = layout.left_out + layout.shared
+    spanned_count = x.ndim - len(unspanned)
+    if not _are_distinct_axes(unspanned, x.ndim) or len(layout.window_axes) != spanned_count:
+        raise TypeError(f"{numbers} must account for each axis of {x.type} once.")
+    result_ndim = indices.ndim - 1 + spanned_count
+    if not _are_distinct_axes(layout.window_axes, result_ndim):
+        raise TypeError(f"{numbers} must put the window on distinct axes below {result_ndim}.")
+    if not _are_distinct_axes(layout.indexed + layout.shared, x.ndim):
+        raise TypeError(f"{numbers} must index distinct axes of {x.type}, and no batching axis.")
+    shared_extents = [x.shape[axis] for axis in layout.shared]
+    if not (
+        _are_distinct_axes(layout.shared_by_indices, indices.ndim - 1)
+        and shared_extents == [indices.shape[axis] for axis in layout.shared_by_indices]
+    ):
+        raise TypeError(
+            f"{numbers} must pair batching axes of {x.type} and {indices.type} that are as long."
+        )
+    return layout
+
+
+def _as_signed(indices: Array) -> Array:
+    if indices.dtype == promotion.uint64:  # the largest must not wrap round to the front
+        indices = ew.minimum(indices, 2**63 - 1)
+    return ew.convert(indices, promotion.int64)
+
+
+def _windows(x: Array, indices: Array, layout: _Layout, sizes: Shape) -> _Windows:
     if len(sizes) != x.ndim or any(not 0 <= a <= b for a, b in zip(sizes, x.shape, strict=True)):
         raise TypeError(f"A window of shape {sizes} does not fit in {x.type}.")
-    places = dict(zip(_spanned_axes(x, numbers), window_axes, strict=True))
-    others = [axis for axis in range(indices.ndim - 1 + len(places)) if axis not in window_axes]
-    extents = dict(zip(others, indices.shape, strict=False))
+    if any(sizes[axis] != 1 for axis in layout.left_out):
+        raise TypeError(f"A window of shape {sizes} needs extent 1 along axes {layout.left_out}.")
+    # The axes of the result that no window spans are the leading axes of the indices.
+    places = layout.spanned(x)
+    ndim = indices.ndim - 1 + len(places)
+    others = [place for place in range(ndim) if place not in layout.window_axes]
+    extents = dict(zip(others, indices.shape[:-1], strict=True))
     extents |= {place: sizes[axis] for axis, place in places.items()}
-    shape = tuple(extents[place] for place in range(len(extents)))
-    places |= {a: others[b] for a, b in zip(shared_axes, shared_index_axes, strict=True)}
+    shape = tuple(extents[place] for place in range(ndim))
+    for axis, index_axis in zip(layout.shared, layout.shared_by_indices, strict=True):
+        places[axis] = others[index_axis]
 
-    indices = ew.convert(indices, promotion.int64)
+    indices = _as_signed(indices)
     positions: list[Array] = []
     inside: Array = literal(True, promotion.bool_)
     for axis, extent in enumerate(x.shape):
         position: Array = literal(0, promotion.int64)
         if axis in places:
             position = shapes.iota_along(shape, places[axis], promotion.int64)
-        if axis in index_map:
-            column = list(index_map).index(axis)
+        if axis in layout.indexed:
+            column = layout.indexed.index(axis)
             start = shapes.slice_axis(indices, indices.ndim - 1, column, column + 1)
-            start = shapes.keep_axes(shapes.reshape(start, indices.shape[:-1]), window_axes)
+            start = shapes.keep_axes(shapes.reshape(start, indices.shape[:-1]), layout.window_axes)
             moved = ew.clamp(start, 0, extent - sizes[axis])
-            position, inside = ew.add(position, moved), ew.bit_and(inside, ew.eq(start, moved))
+            position = ew.add(position, moved)
+            inside = ew.bit_and(inside, ew.eq(start, moved))
         positions.append(shapes.broadcast(position, shape))
     return _Windows(positions, inside)
 
@@ -117,8 +166,8 @@ def gather(
 
     By default a window outside the array is moved inside. The two promises change no result.
     """
-    x = as_array(operand)
-    windows = _windows(x, as_array(start_indices), dimension_numbers, as_shape(slice_sizes))
+    x, indices = as_array(operand), as_array(start_indices)
+    windows = _windows(x, indices, _layout(dimension_numbers, x, indices), as_shape(slice_sizes))
     result = indexing.gather(x, windows.positions)
     if mode is None or GatherScatterMode(mode) is not GatherScatterMode.FILL_OR_DROP:
         return result
@@ -126,7 +175,9 @@ def gather(
     return ew.select(windows.inside, result, fill)
 
 
-def _scatter_function(name: str, combiner: str, verb: str, negate: bool = False) -> Any:
+def _scatter_function(
+    name: str, combiner: str, verb: str, negate: bool = False
+) -> Callable[..., Array]:
     def function(
         operand: ArrayLike,
         scatter_indices: ArrayLike,
@@ -138,13 +189,17 @@ def _scatter_function(name: str, combiner: str, verb: str, negate: bool = False)
         mode: Any = None,
     ) -> Array:
         x, values = promote_pair(operand, updates)
-        if any(not 0 <= place < values.ndim for place in dimension_numbers[0]):
-            raise TypeError(f"{name} got {dimension_numbers} for updates of {values.type}.")
-        places = dict(zip(_spanned_axes(x, dimension_numbers), dimension_numbers[0], strict=True))
+        indices = as_array(scatter_indices)
+        layout = _layout(dimension_numbers, x, indices)
+        if values.ndim != indices.ndim - 1 + len(layout.window_axes):
+            raise TypeError(
+                f"{name} got {dimension_numbers} for updates of {values.type} at {indices.type}."
+            )
+        places = layout.spanned(x)
         sizes = tuple(values.shape[places[axis]] if axis in places else 1 for axis in range(x.ndim))
-        positions, inside = _windows(x, as_array(scatter_indices), dimension_numbers, sizes)
+        positions, inside = _windows(x, indices, layout, sizes)
         if GatherScatterMode(mode) is not GatherScatterMode.CLIP:
-            positions[0] = ew.select(inside, positions[0], -1)
+            positions[0] = ew.select(inside, positions[0], -1)  # which the primitive drops
         return indexing.scatter(x, ew.neg(values) if negate else values, positions, combiner)
 
     function.__name__ = function.__qualname__ = name

@@ -9,6 +9,7 @@ from typing import Any
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array, type_of
 from ftrans.lax.operands import as_shape, cast, normalize_axes, normalize_axis, promote, settle
+from ftrans.lax.windows import dilated
 from ftrans.primitives import base, shapes
 from ftrans.typing import ArrayLike, DTypeLike
 
@@ -95,13 +96,14 @@ def broadcast_in_dim(
     """Broadcast to `shape`, with axis `i` of the operand becoming `broadcast_dimensions[i]`."""
     shape, axes = as_shape(shape), as_shape(broadcast_dimensions)
     x = _for_shape(operand, shape)
-    if len(axes) != x.ndim or axes != tuple(a for a in range(len(shape)) if a in axes):
+    if len(axes) != x.ndim or len(set(axes) & set(range(len(shape)))) != x.ndim:
         raise TypeError(
-            f"broadcast_in_dim needs an increasing axis of shape {shape} for each axis of shape "
+            f"broadcast_in_dim needs a different axis of shape {shape} for each axis of shape "
             f"{x.shape}, but got {axes}."
         )
     extents = dict(zip(axes, x.shape, strict=True))
-    aligned = shapes.reshape(x, [extents.get(axis, 1) for axis in range(len(shape))])
+    in_order = shapes.permute(x, sorted(range(x.ndim), key=axes.__getitem__))
+    aligned = shapes.reshape(in_order, [extents.get(axis, 1) for axis in range(len(shape))])
     return shapes.broadcast(aligned, shape)
 
 
@@ -181,6 +183,6 @@ def pad(
             f"not negative, but got {widths}."
         )
     for extent, (before, after, between) in zip(x.shape, widths, strict=True):
-        if before + after + extent + max(extent - 1, 0) * between < 0:
+        if before + dilated(extent, between + 1) + after < 0:
             raise ValueError(f"pad with {widths} removes more than shape {x.shape} has.")
     return shapes.pad(x, fill, widths)

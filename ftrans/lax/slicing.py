@@ -34,15 +34,18 @@ def slice(
     x, starts, limits = as_array(operand), as_shape(start_indices), as_shape(limit_indices)
     steps = (1,) * x.ndim if strides is None else as_shape(strides)
     axes = list(zip(starts, limits, steps, x.shape, strict=False))
-    if {len(starts), len(limits), len(steps)} != {x.ndim} or not all(
-        0 <= start <= limit <= extent and step > 0 for start, limit, step, extent in axes
-    ):
+    inside = all(0 <= start <= limit <= extent and step > 0 for start, limit, step, extent in axes)
+    if not (inside and len(starts) == len(limits) == len(steps) == x.ndim):
         raise TypeError(
             f"slice from {starts} to {limits} by {steps} does not fit shape {x.shape}. "
             "Each axis needs 0 <= start <= limit <= extent and a positive stride."
         )
     counts = [len(range(start, limit, step)) for start, limit, step, _ in axes]
     return shapes.strided_slice(x, starts, counts, steps)
+
+
+def _from_front(index: int, extent: int) -> int:
+    return index + extent if index < 0 else index
 
 
 def slice_in_dim(
@@ -58,12 +61,9 @@ def slice_in_dim(
     extent = x.shape[axis]
     start = 0 if start_index is None else operator.index(start_index)
     limit = extent if limit_index is None else operator.index(limit_index)
-    return slice(
-        x,
-        shapes.replaced((0,) * x.ndim, axis, start + extent * (start < 0)),
-        shapes.replaced(x.shape, axis, limit + extent * (limit < 0)),
-        shapes.replaced((1,) * x.ndim, axis, stride),
-    )
+    starts = shapes.replaced((0,) * x.ndim, axis, _from_front(start, extent))
+    limits = shapes.replaced(x.shape, axis, _from_front(limit, extent))
+    return slice(x, starts, limits, shapes.replaced((1,) * x.ndim, axis, stride))
 
 
 def _without_axis(x: Array, axis: int) -> Array:
@@ -82,7 +82,7 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
 
 def _start(index: Any, extent: int, wrap: bool) -> Array:
     if type(index) is int:
-        index += extent * (wrap and index < 0)
+        index = _from_front(index, extent) if wrap else index
         return literal(min(max(index, 0), extent), promotion.int64)
     start = as_array(index)
     if start.ndim or start.type.kind not in "iu":
@@ -102,6 +102,8 @@ def _starts(x: Array, indices: Any, wrap: bool | Sequence[bool]) -> list[Array]:
     if len(indices) != x.ndim:
         raise ValueError(f"Shape {x.shape} needs {x.ndim} start indices, but got {len(indices)}.")
     wraps = [wrap] * x.ndim if isinstance(wrap, bool) else wrap
+    if len(wraps) != x.ndim:
+        raise ValueError(f"allow_negative_indices must be one flag or {x.ndim}, not {wrap}.")
     return [_start(*each) for each in zip(indices, x.shape, wraps, strict=True)]
 
 

@@ -1,7 +1,8 @@
 """`softmax`, `log_softmax` and `logsumexp`, which `ftrans.nn` and `scipy.special` share.
 
 Each subtracts the largest element before it exponentiates. The result does not depend on that
-shift, so no derivative is taken through it.
+shift, so no derivative is taken through it. Halves compute in float32, since a float16 sum of
+exponentials overflows at 65,504 terms.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import Any
 
 from ftrans import promotion
 from ftrans.array import Array, as_array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, normalize_axes, promote
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import broadcast_shapes
@@ -20,16 +22,14 @@ from ftrans.transforms.custom import custom_jvp
 
 
 def _largest(x: Array, axes: Axes) -> Array:
+    """Of complex numbers, the largest real part, which alone decides the size of `exp(x)`."""
+    if x.type.kind == "c":
+        return ew.with_type_of(_largest(ew.real(x), axes), x.type)
     return keep_axes(reduce_max(ew.stop_gradient(x), axes), axes)
 
 
 def _total(x: Array, axes: Axes) -> Array:
     return keep_axes(reduce_sum(x, axes), axes)
-
-
-def _widened(x: Array) -> Array:
-    """A float16 sum of exponentials overflows at 65,504 terms, so halves compute in float32."""
-    return ew.convert(x, promotion.float32) if x.dtype.itemsize == 2 else x
 
 
 def _keep(where: Any, x: Array, otherwise: float) -> Array:
@@ -54,7 +54,7 @@ def _softmax_jvp(axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> t
 def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along `axis`. Elements outside the mask `where` give 0."""
     x = as_inexact(x)
-    wide = _keep(where, _widened(x), -math.inf)
+    wide = _keep(where, widen_half(x), -math.inf)
     result = _softmax(wide, normalize_axes(axis, wide.ndim))
     return ew.with_type_of(_keep(where, result, 0), x.type)
 
@@ -62,12 +62,31 @@ def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
 def log_softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """The logarithm of `softmax`, without underflow. Elements outside `where` give `-inf`."""
     x = as_inexact(x)
-    wide = _keep(where, _widened(x), -math.inf)
+    wide = _keep(where, widen_half(x), -math.inf)
     axes = normalize_axes(axis, wide.ndim)
     # The ordinary derivative of this reuses the exponentials, so a custom rule would gain nothing.
     shifted = ew.sub(wide, _largest(wide, axes))
     result = ew.sub(shifted, log(_total(exp(shifted), axes)))
     return ew.with_type_of(_keep(where, result, -math.inf), x.type)
+
+
+def _is_finite(x: Array) -> Array:
+    return ew.lt(ew.absolute(x), math.inf)
+
+
+def _shifted_total(x: Array, weights: Array | None, axes: Axes) -> tuple[Array, Array]:
+    """`sum(weights * exp(x - shift))`, and the real `shift` that keeps it in range."""
+    magnitudes = ew.real(x) if x.type.kind == "c" else x
+    if weights is not None:
+        magnitudes = ew.select(ew.eq(weights, 0), -math.inf, magnitudes)
+    largest = _largest(magnitudes, axes)
+    shift = ew.select(_is_finite(largest), largest, 0)
+    shifted = ew.sub(x, ew.with_type_of(shift, x.type))
+    if weights is None:
+        return _total(exp(shifted), axes), shift
+    # A term of weight zero counts for nothing, even if it is infinite or NaN.
+    void = ew.bit_and(ew.eq(weights, 0), ew.bit_not(_is_finite(exp(shifted))))
+    return _total(ew.mul(weights, exp(ew.select(void, -math.inf, shifted))), axes), shift
 
 
 def logsumexp(
@@ -83,27 +102,22 @@ def logsumexp(
     A negative sum gives NaN, unless `return_sign` asks for the logarithm of its magnitude and
     its sign.
     """
-    a, *weights = promote(a, *([] if b is None else [b]), inexact=True)
-    x = _keep(where, _widened(a), -math.inf)
-    if weights:
-        b = _keep(where, _widened(weights[0]), 0)
-        x = broadcast(x, broadcast_shapes("logsumexp", [x.shape, b.shape]))
+    if b is None:
+        a, weights = as_inexact(a), None
+    else:
+        a, b = promote(a, b, inexact=True)
+        weights = _keep(where, widen_half(b), 0)
+    x = _keep(where, widen_half(a), -math.inf)
+    if weights is not None:
+        x = broadcast(x, broadcast_shapes("logsumexp", [x.shape, weights.shape]))
     axes = normalize_axes(axis, x.ndim)
-    magnitudes = ew.real(x) if x.type.kind == "c" else x
-    if weights:
-        magnitudes = ew.select(ew.eq(b, 0), -math.inf, magnitudes)
-    shift = _largest(magnitudes, axes)
-    shift = ew.convert(
-        ew.select(ew.lt(ew.absolute(shift), math.inf), shift, 0), x.dtype, x.type.weak
-    )
-    terms = exp(ew.sub(x, shift))
-    if weights:
-        # A term of weight zero counts for nothing, even if it is infinite or NaN.
-        void = ew.bit_and(ew.eq(b, 0), ew.bit_not(ew.lt(ew.absolute(terms), math.inf)))
-        terms = ew.mul(b, exp(ew.select(void, -math.inf, ew.sub(x, shift))))
-    total = _total(terms, axes)
-    size = ew.convert(ew.absolute(total), x.dtype, x.type.weak) if return_sign else total
-    results = [ew.add(log(size), shift), *([ew.sign(total)] if return_sign else [])]
+    total, shift = _shifted_total(x, weights, axes)
     shape = total.shape if keepdims else [n for i, n in enumerate(x.shape) if i not in axes]
-    results = [ew.with_type_of(reshape(result, shape), a.type) for result in results]
-    return tuple(results) if return_sign else results[0]
+
+    def finished(result: Array) -> Array:
+        dtype = a.dtype if result.type.kind == "c" else promotion.real_dtype(a.dtype)
+        return ew.convert(reshape(result, shape), dtype, a.type.weak)
+
+    if return_sign:
+        return finished(ew.add(log(ew.absolute(total)), shift)), finished(ew.sign(total))
+    return finished(ew.add(log(total), ew.with_type_of(shift, x.type)))

@@ -1,10 +1,9 @@
 """Special functions under their `lax` names."""
 
 import math
-from typing import Any
 
 from ftrans.array import Array
-from ftrans.lax.operands import promote
+from ftrans.lax.operands import as_inexact, promote
 from ftrans.primitives import special
 from ftrans.primitives.elementary import exp
 from ftrans.primitives.elementwise import (
@@ -22,6 +21,7 @@ from ftrans.primitives.elementwise import (
     stop_gradient,
     sub,
 )
+from ftrans.typing import ArrayLike
 
 __all__ = [
     "bessel_i0e",
@@ -36,42 +36,42 @@ __all__ = [
 ]
 
 
-def erf(x: Any) -> Array:
+def erf(x: ArrayLike) -> Array:
     """The error function."""
-    return special.erf(*promote(x, inexact=True))
+    return special.erf(as_inexact(x))
 
 
-def erfc(x: Any) -> Array:
+def erfc(x: ArrayLike) -> Array:
     """`1 - erf(x)`, accurate also where that is tiny."""
-    return special.erfc(*promote(x, inexact=True))
+    return special.erfc(as_inexact(x))
 
 
-def erf_inv(x: Any) -> Array:
+def erf_inv(x: ArrayLike) -> Array:
     """The inverse of the error function."""
-    return special.erf_inv(*promote(x, inexact=True))
+    return special.erf_inv(as_inexact(x))
 
 
-def lgamma(x: Any) -> Array:
+def lgamma(x: ArrayLike) -> Array:
     """The logarithm of the absolute value of the gamma function."""
-    return special.lgamma(*promote(x, inexact=True))
+    return special.lgamma(as_inexact(x))
 
 
-def digamma(x: Any) -> Array:
+def digamma(x: ArrayLike) -> Array:
     """The derivative of `lgamma`."""
-    return special.digamma(*promote(x, inexact=True))
+    return special.digamma(as_inexact(x))
 
 
-def bessel_i0e(x: Any) -> Array:
+def bessel_i0e(x: ArrayLike) -> Array:
     """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0."""
-    return special.bessel_i0e(*promote(x, inexact=True))
+    return special.bessel_i0e(as_inexact(x))
 
 
-def bessel_i1e(x: Any) -> Array:
+def bessel_i1e(x: ArrayLike) -> Array:
     """`exp(-abs(x))` times the modified Bessel function of the first kind and order 1."""
-    return special.bessel_i1e(*promote(x, inexact=True))
+    return special.bessel_i1e(as_inexact(x))
 
 
-def zeta(x: Any, q: Any) -> Array:
+def zeta(x: ArrayLike, q: ArrayLike) -> Array:
     """Hurwitz's zeta function: the sum of `(q + k) ** -x` over `k = 0, 1, ...`.
 
     For a negative `q`, `x` has to be a whole number. There is no derivative in `x`.
@@ -87,7 +87,7 @@ def zeta(x: Any, q: Any) -> Array:
     return select(bit_and(negative, bit_and(ne(x, floor(x)), ne(fraction, 0))), math.nan, total)
 
 
-def polygamma(m: Any, x: Any) -> Array:
+def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of order `m` of `digamma`. NaN unless `m` is one of 0, 1, 2, ..."""
     m, x = promote(m, x, inexact=True)
     m = stop_gradient(m)

@@ -21,7 +21,14 @@ def per_axis(name: str, values: Any, count: int) -> Shape:
     return result
 
 
+def windows_along(
+    axes: Sequence[int], sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+) -> list[Window]:
+    return [Window(*each) for each in zip(axes, sizes, strides, dilations, strict=True)]
+
+
 def dilated(extent: int, dilation: int) -> int:
+    """The length that `extent` elements cover when they are `dilation` apart."""
     return max((extent - 1) * dilation + 1, 0)
 
 
@@ -41,8 +48,21 @@ def padtype_to_pads(
     for extent, span, stride in zip(in_shape, window_shape, window_strides, strict=True):
         count = -(-extent // stride)
         total = 0 if kind == "VALID" else max((count - 1) * stride + span - extent, 0)
-        before = (total + (kind == "SAME_LOWER")) // 2
-        pads.append((before, total - before))
+        less, more = total // 2, total - total // 2
+        pads.append((more, less) if kind == "SAME_LOWER" else (less, more))
+    return pads
+
+
+def padding_pairs(padding: Sequence[Sequence[int]], count: int) -> list[Shape]:
+    """Read a padding that is not a string: `(before, after)` for each of `count` axes."""
+    try:
+        pads = [as_shape(pair) for pair in padding]
+    except TypeError:
+        pads = []
+    if len(pads) != count or any(len(pair) != 2 for pair in pads):
+        raise ValueError(
+            f"padding must be a string or {count} pairs (before, after), not {padding}."
+        )
     return pads
 
 
@@ -59,14 +79,7 @@ def padded_windows(
     if isinstance(padding, str):
         spans, strides = [w.span for w in windows], [w.stride for w in windows]
         padding = padtype_to_pads(extents, spans, strides, padding)
-    try:
-        pads = [as_shape(pair) for pair in padding]
-    except TypeError:
-        pads = []
-    if len(pads) != len(windows) or any(len(pair) != 2 for pair in pads):
-        raise ValueError(
-            f"padding must be a string or {len(windows)} pairs (before, after), not {padding}."
-        )
+    pads = padding_pairs(padding, len(windows))
     widths = [(0, 0, 0)] * x.ndim
     for window, (before, after), dilation in zip(windows, pads, dilations, strict=True):
         widths[window.axis] = (before, after, dilation - 1)

@@ -32,7 +32,11 @@ X, IMAGE, KERNEL = np.ones((3, 4), "f4"), np.ones((1, 2, 5, 5), "f4"), np.ones((
         (lambda: lax.dynamic_slice(X, (0, 1.0), (1, 1)), "integer scalar"),
         (lambda: lax.dynamic_slice(X, (0, 0), (5, 1)), "does not fit"),
         (lambda: lax.pad(X, 0.0, [(0, 0, 0), (-3, -2, 0)]), "removes more"),
-        (lambda: lax.broadcast_in_dim(X, (4, 3), (1, 0)), "increasing"),
+        (lambda: lax.broadcast_in_dim(X, (4, 3), (1, 1)), "a different axis"),
+        (lambda: lax.reduce_and(X, (0,)), "booleans or integers"),
+        (lambda: lax.dynamic_slice(X, (0, 0), (1, 1), allow_negative_indices=[True]), "one flag"),
+        (lambda: lax.conv_general_dilated_patches(IMAGE, (2, 2), (1, 1), "SAME", (2, 2)), "pairs"),
+        (lambda: lax.custom_linear_solve(lambda x: x, {}, lambda _, b: b), "no array"),
         (lambda: lax.reduce_window(X, 0.0, lax.add, (2,)), "window_dimensions"),
         (lambda: lax.reduce(X, 0.0, lambda a, b: jnp.stack([a, b]), (0,)), "scalars"),
         (lambda: lax.bitcast_convert_type(X, "float64"), "extent 2"),
@@ -57,6 +61,26 @@ def test_precision_falls_back_on_the_setting():
 def test_preferred_element_type_widens_before_summing():
     x = np.full(4, 100, "int8")
     assert lax.dot(x, x, preferred_element_type=jnp.int32) == 40_000
+
+
+def test_python_scalars_have_32_bits_where_the_width_shows():
+    def results(one, minus_one, half):
+        counts = lax.clz(one), lax.population_count(minus_one)
+        return *counts, lax.shift_right_logical(minus_one, one), lax.nextafter(half, 1.0)
+
+    for function in results, ftrans.jit(results):
+        assert [x.item() for x in function(1, -1, 0.5)] == [31, 32, 2**31 - 1, 0.5 + 2**-24]
+
+
+def test_broadcast_in_dim_can_reorder_axes():
+    x = np.arange(6).reshape(1, 2, 3)
+    found = lax.broadcast_in_dim(x, (2, 3, 4, 5), (3, 0, 1))
+    np.testing.assert_array_equal(found, np.broadcast_to(x[0, :, :, None, None], (2, 3, 4, 5)))
+
+
+def test_patches_take_the_preferred_dtype():
+    options = {"precision": "highest", "preferred_element_type": "f8"}
+    assert lax.conv_general_dilated_patches(IMAGE, (2, 2), (1, 1), "SAME", **options).dtype == "f8"
 
 
 def test_mixed_widths_are_promoted():

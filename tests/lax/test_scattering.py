@@ -28,9 +28,37 @@ def test_windows_are_read_and_written_where_the_indices_say():
     np.testing.assert_array_equal(found, expected)
 
 
-def test_dimension_numbers_must_fit():
-    with pytest.raises(TypeError, match="account for each axis"):
-        lax.gather(X, np.int32([[0]]), lax.GatherDimensionNumbers((1,), (0,), (0,)), (1, 4, 5))
+def test_the_largest_unsigned_index_is_moved_to_the_end():
+    numbers = lax.GatherDimensionNumbers((0, 1), (0,), (0,))
+    found = lax.gather(X, np.uint64([2**64 - 1]), numbers, (1, 4, 5), mode="clip")
+    np.testing.assert_array_equal(found, X[-1])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "sizes", "shape", "message"),
+    [
+        (((1,), (0,), (0,)), (1, 4, 5), (2, 1), "account for each axis"),
+        (((1, 2), (3,), (0,)), (1, 4, 5), (2, 1), "account for each axis"),
+        (((1, 3), (0,), (0,)), (1, 4, 5), (2, 1), "window on distinct axes"),
+        (((1, 2), (0,), (3,)), (1, 4, 5), (2, 1), "index distinct axes"),
+        (((1, 2), (0,), (0, 0)), (1, 4, 5), (2, 2), "index distinct axes"),
+        (((1, 2), (0,), (0,)), (1, 4, 5), (2, 2), "last axis of 1"),
+        (((1, 2), (0,), (0,)), (2, 4, 5), (2, 1), "extent 1"),
+        (((1, 2), (0,), (0,)), (1, 4, 6), (2, 1), "does not fit"),
+        (((1,), (1,), (1,), (0,), (0,)), (1, 1, 5), (4, 1), "as long"),
+    ],
+)
+def test_dimension_numbers_must_fit(numbers, sizes, shape, message):
+    with pytest.raises(TypeError, match=message):
+        lax.gather(X, np.zeros(shape, np.int32), lax.GatherDimensionNumbers(*numbers), sizes)
+
+
+def test_a_scatter_checks_its_operand_and_its_updates():
+    numbers = lax.ScatterDimensionNumbers((1, 2), (0,), (0,))
+    with pytest.raises(TypeError, match="updates of"):
+        lax.scatter(X, np.int32([[0]]), X[0], numbers)
+    with pytest.raises(TypeError, match="operand with an axis"):
+        lax.scatter(X[0, 0, 0], np.int32([[0]]), X, numbers)
 
 
 @pytest.mark.peers
