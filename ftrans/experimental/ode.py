@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ftrans import boundary as _boundary
-from ftrans import lax
+from ftrans import lax, tree
 from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.flatten_util import ravel_pytree
@@ -27,6 +27,7 @@ _STAGES = (
 )
 # The difference between that step and one of order 4.
 _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+_LEAST_GROWTH, _MOST_GROWTH = 0.2, 10
 
 
 class _State(NamedTuple):
@@ -50,6 +51,24 @@ def _attempt(velocity: Velocity, y: Array, slope: Array, t: Array, dt: Array) ->
     return [new, slopes[-1], scale * _weighted(_ERROR, slopes)]
 
 
+def _growth(error_ratio: Array) -> Array:
+    """The factor on a step whose error was this share of the tolerance.
+
+    The error goes as the fifth power of the step. This aims a little short, and limits the change.
+    """
+    factor = jnp.clip(0.9 * error_ratio**-0.2, _LEAST_GROWTH, _MOST_GROWTH)
+    return jnp.where(jnp.isnan(error_ratio), _LEAST_GROWTH, factor)
+
+
+def _as_slope(result: Any, y: Array) -> Array:
+    slope = ravel_pytree(result)[0]
+    if slope.size != y.size:
+        raise ValueError(f"odeint's func returned {slope.size} numbers, but y0 holds {y.size}.")
+    if slope.type.kind == "c" and y.type.kind != "c":
+        raise TypeError("odeint's func returned complex numbers for a real y0. Make y0 complex.")
+    return slope.astype(y.dtype)
+
+
 def odeint(
     func: Callable[..., Any],
     y0: Any,
@@ -64,47 +83,52 @@ def odeint(
 
     `y0` may be a pytree. No step is longer than `hmax`. Where an interval needs more than `mxstep`
     tries, or the solution blows up, the results from there on are NaN. Derivatives, in both modes,
-    are those of the steps that were taken.
+    are those of the steps that were taken. Reverse mode gives NaN if `func` is not finite in a step
+    that was tried and rejected; a smaller `hmax` avoids that.
     """
-    start, unravel = ravel_pytree(y0)
-    start, times = as_inexact(start), as_inexact(jnp.asarray(t))
+    start, unravel = ravel_pytree(tree.map(as_inexact, y0))
+    times = as_inexact(jnp.asarray(t))
     if times.ndim != 1 or not times.size:
         raise ValueError(f"odeint needs a vector of times, but `t` has shape {times.shape}.")
 
     def velocity(y: Array, time: Array) -> Array:
-        return ravel_pytree(func(unravel(y), time, *args))[0].astype(y.dtype)
+        return _as_slope(func(unravel(y), time, *args), y)
 
     def cross(state: _State, interval: tuple[Array, Array]) -> tuple[_State, Array]:
         begin, span = interval
         length = lax.stop_gradient(abs(span))
 
+        def share_of(step: Array) -> Array:
+            # An empty interval is crossed in one step too, which gives the derivatives in its ends.
+            return jnp.where(length == 0, 1, step / length)
+
         def is_running(state: _State) -> Array:
-            moves = state.done + state.step / length > state.done
+            moves = state.done + share_of(state.step) > state.done
             return (state.done < 1) & moves & (state.tries < mxstep)
 
         def advance(state: _State) -> _State:
-            share = jnp.minimum(jnp.minimum(state.step, hmax) / length, 1 - state.done)
+            share = jnp.minimum(share_of(jnp.minimum(state.step, hmax)), 1 - state.done)
             now = begin + state.done * span
             y, slope, error = _attempt(velocity, state.y, state.slope, now, share * span)
             # The size of a step is a choice of the solver, and has no derivative.
             error, size = lax.stop_gradient((error, jnp.maximum(abs(y), abs(state.y))))
             ratio = jnp.sqrt(jnp.mean(abs(error / (atol + rtol * size)) ** 2))
-            growth = jnp.where(jnp.isnan(ratio), 0.2, jnp.clip(0.9 * ratio**-0.2, 0.2, 10))
-            step = (share * length * growth).astype(times.dtype)
+            step = (share * length * _growth(ratio)).astype(times.dtype)
             is_last = share == 1 - state.done
+            done = jnp.where(is_last, 1, state.done + share)
             # A last step that was cut short says little about the next one.
-            taken = (
-                jnp.where(is_last, 1, state.done + share),
-                y,
-                slope,
-                jnp.where(is_last, jnp.maximum(step, state.step), step),
+            next_step = jnp.where(is_last, jnp.maximum(step, state.step), step)
+            accepted = (ratio <= 1) | (length == 0)
+            return _State(
+                done=jnp.where(accepted, done, state.done),
+                y=jnp.where(accepted, y, state.y),
+                slope=jnp.where(accepted, slope, state.slope),
+                step=jnp.where(accepted, next_step, step),
+                tries=state.tries + 1,
             )
-            kept = (state.done, state.y, state.slope, step)
-            chosen = [jnp.where(ratio <= 1, a, b) for a, b in zip(taken, kept, strict=True)]
-            return _State._make([*chosen, state.tries + 1])
 
-        done = (length == 0).astype(times.dtype)
-        state = lax.while_loop(is_running, advance, state._replace(done=done, tries=jnp.int32(0)))
+        state = state._replace(done=jnp.zeros_like(state.done), tries=jnp.int32(0))
+        state = lax.while_loop(is_running, advance, state)
         y = jnp.where(state.done < 1, math.nan, state.y)
         return state._replace(y=y), y
 

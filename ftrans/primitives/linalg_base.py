@@ -65,7 +65,7 @@ def each_matrix(
     return [output.reshape(stack + output.shape[1:]) for output in outputs]
 
 
-def not_a_number(dtype: DType) -> Any:
+def not_a_number(dtype: DType) -> float | complex:
     return complex(math.nan, math.nan) if dtype.kind == "c" else math.nan
 
 
@@ -113,7 +113,8 @@ def on_diagonal(a: Array) -> Array:
 
 def triangle(a: Array, lower: bool, strict: bool = False) -> Array:
     """`a` with zeros in the other triangle, and if `strict` on the diagonal too."""
-    keep = ((ew.le, ew.lt), (ew.ge, ew.gt))[lower][strict]
+    below, above = (ew.gt, ew.lt) if strict else (ew.ge, ew.le)
+    keep = below if lower else above
     return ew.select(keep(*positions(a)), a, 0)
 
 
@@ -135,10 +136,14 @@ def hermitian_from_lower(a: Array) -> Array:
     return ew.select(on_diagonal(a), ew.convert(ew.real(a), a.dtype), full)
 
 
+def hermitian_part(a: Array) -> Array:
+    return ew.mul(ew.add(a, adjoint(a)), 0.5)
+
+
 def in_lower_triangle(a: Array, lower: bool, symmetrize: bool) -> Array:
     """A matrix whose lower triangle holds the Hermitian matrix that `a` stands for."""
     if symmetrize:
-        return ew.mul(ew.add(a, adjoint(a)), 0.5)
+        return hermitian_part(a)
     return a if lower else adjoint(a)
 
 

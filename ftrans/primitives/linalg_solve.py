@@ -4,6 +4,7 @@ None of these raises on bad values: a singular system gives infinities or NaN, a
 is not positive definite has a Cholesky factor of NaN.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ class Cholesky(la.MatrixPrimitive):
     def evaluate(self, a: HostArray) -> HostArray:
         if not a.size:
             return a
-        if stacks.is_tall(a):
+        if stacks.is_worthwhile(a):
             return stacks.cholesky(a)
         potrf = la.routine("potrf", a.dtype)
 
@@ -50,9 +51,8 @@ class Cholesky(la.MatrixPrimitive):
         factor = self(primals[0])
         half = triangular_solve(factor, la.hermitian_from_lower(tangents[0]), lower=True)
         whitened = triangular_solve(factor, la.adjoint(half), lower=True)
-        lower = ew.select(
-            la.on_diagonal(factor), ew.mul(whitened, 0.5), la.triangle(whitened, True)
-        )
+        on_diagonal = la.on_diagonal(factor)
+        lower = ew.select(on_diagonal, ew.mul(whitened, 0.5), la.triangle(whitened, lower=True))
         return factor, la.product(factor, lower)
 
 
@@ -64,9 +64,9 @@ def _substitute(a: HostArray, b: HostArray, lower: bool, unit_diagonal: bool) ->
         trsv = la.routine("trsv", a.dtype)
         return trsv(stored, b[:, 0], lower=stored_lower, trans=flipped, diag=unit_diagonal)[:, None]
     trsm = la.routine("trsm", a.dtype)
-    return trsm(
-        1.0, stored, b.T, side=1, lower=stored_lower, trans_a=not flipped, diag=unit_diagonal
-    ).T
+    # `b.T` is in Fortran's order, so this solves the transposed system from the right.
+    x = trsm(1.0, stored, b.T, side=1, lower=stored_lower, trans_a=not flipped, diag=unit_diagonal)
+    return x.T
 
 
 class Solve(Primitive):
@@ -95,10 +95,9 @@ class Solve(Primitive):
             return self.bind(*operands, **params)
         stack = broadcast_shapes(self.name, [own, b.shape[:-2]])
         if not own:
-            flat = reshape(b, (int(np.prod(stack)), *b.shape[-2:]))
-            return reshape(
-                _as_more_columns(lambda b: self.bind(*system, b, **params), flat), b.shape
-            )
+            flat = reshape(b, (math.prod(stack), *b.shape[-2:]))
+            x = _as_more_columns(lambda b: self.bind(*system, b, **params), flat)
+            return reshape(x, b.shape)
         system = [broadcast(x, stack + x.shape[len(own) :]) for x in system]
         return self.bind(*system, broadcast(b, stack + b.shape[-2:]), **params)
 
@@ -127,7 +126,7 @@ class TriangularSolve(Solve):
     def evaluate(self, a: HostArray, b: HostArray, *, lower: bool, unit_diagonal: bool) -> Any:
         if not b.size:
             return b
-        if stacks.is_tall(a, b):
+        if stacks.is_worthwhile(a, b):
             return stacks.substitute(a, b, lower, unit_diagonal)
 
         def solve(a: HostArray, b: HostArray) -> list[HostArray]:
@@ -171,12 +170,10 @@ class PivotOrder(la.MatrixPrimitive):
         return ArrayType((*pivots.shape[:-1], size), int32)
 
     def evaluate(self, pivots: HostArray, *, size: int) -> HostArray:
-        return la.each_matrix(
-            lambda row: [_permutation_of(row, size)],
-            pivots.shape[:-1],
-            [pivots],
-            [((size,), int32)],
-        )[0]
+        def order_of(row: HostArray) -> list[HostArray]:
+            return [_permutation_of(row, size)]
+
+        return la.each_matrix(order_of, pivots.shape[:-1], [pivots], [((size,), int32)])[0]
 
 
 def reorder_rows(a: Array, order: Array) -> Array:
@@ -197,7 +194,7 @@ class LU(la.MatrixPrimitive):
         return [a.with_dtype(a.dtype), pivots, ArrayType(a.shape[:-1], int32)]
 
     def evaluate(self, a: HostArray) -> list[HostArray]:
-        if stacks.is_tall(a):
+        if stacks.is_worthwhile(a):
             return stacks.lu(a)
         height, width = a.shape[-2:]
         getrf = la.routine("getrf", a.dtype)
@@ -217,10 +214,8 @@ class LU(la.MatrixPrimitive):
 
         def squared(triangle: Array, size: int, unit_from: int) -> Array:
             """A factor cut or padded to a square, with ones on the diagonal from `unit_from`."""
-            widths = [(0, 0, 0)] * (factors.ndim - 2) + [
-                (0, size - height, 0),
-                (0, size - width, 0),
-            ]
+            stack = [(0, 0, 0)] * (factors.ndim - 2)
+            widths = [*stack, (0, size - height, 0), (0, size - width, 0)]
             square = pad(triangle, literal(0, factors.dtype), widths)
             row, column = la.positions(square)
             return ew.select(ew.bit_and(ew.eq(row, column), ew.ge(row, unit_from)), 1, square)
@@ -229,7 +224,7 @@ class LU(la.MatrixPrimitive):
         upper = squared(la.triangle(factors, lower=False), width, min(height, width))
         # inv(l) @ da @ inv(u) = inv(l) @ dl + du @ inv(u), and these lie in opposite triangles.
         half = triangular_solve(lower, reorder_rows(tangents[0], order), lower=True)
-        both = la.transposed(triangular_solve(la.transposed(upper), la.transposed(half), True))
+        both = solve_from_right(upper, half, lower=False)
         dlower = la.product(lower, la.triangle(both, lower=True, strict=True))
         dupper = la.product(la.triangle(both, lower=False), upper)
         return results, [ew.add(dlower, dupper), None, None]
@@ -252,12 +247,14 @@ class FactoredSolve(Solve):
         if not transposed:
             halfway = substitute(factors, b[rows], lower=True, unit_diagonal=True)
             return substitute(factors, halfway, lower=False, unit_diagonal=False)
-        halfway, x = substitute(factors.mT, b, lower=True, unit_diagonal=False), np.empty_like(b)
+        halfway = substitute(factors.mT, b, lower=True, unit_diagonal=False)
+        x = np.empty_like(b)
         x[rows] = substitute(factors.mT, halfway, lower=False, unit_diagonal=True)
         return x
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, transposed: bool) -> Any:
-        x, da, db = self.bind(*primals, transposed=transposed), tangents[0], tangents[3]
+        x = self.bind(*primals, transposed=transposed)
+        da, _, _, db = tangents
         if da is not None and transposed:
             da = la.transposed(da)
         return x, self.bind(*primals[:3], _residual_tangent(da, x, db), transposed=transposed)
@@ -273,6 +270,11 @@ triangular_solve = TriangularSolve("triangular_solve")
 lu = LU("lu")
 pivot_order = PivotOrder("pivot_order")
 factored_solve = FactoredSolve("factored_solve")
+
+
+def solve_from_right(a: Array, b: Array, lower: bool) -> Array:
+    """`x` with `x @ a == b`, for a triangular `a`."""
+    return la.transposed(triangular_solve(la.transposed(a), la.transposed(b), not lower))
 
 
 def solve(a: Array, b: Array) -> Array:

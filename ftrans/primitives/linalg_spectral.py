@@ -12,7 +12,7 @@ import numpy as np
 from ftrans.array import Array, ArrayType, HostArray
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
-from ftrans.primitives.linalg_solve import solve, triangular_solve
+from ftrans.primitives.linalg_solve import solve, solve_from_right
 from ftrans.primitives.reductions import first_position, reduce_max, reduce_prod
 from ftrans.primitives.shapes import concatenate, iota, reduce_sum, reshape
 from ftrans.promotion import complex_dtype, float32, int32, real_dtype
@@ -86,6 +86,11 @@ def _reciprocal_or_zero(x: Array) -> Array:
     return ew.select(is_zero, 0, ew.div(1, ew.select(is_zero, 1, x)))
 
 
+def inverse_sums(values: Array) -> Array:
+    """`1 / (values[i] + values[j])` in row `i` and column `j`, and zero where both are."""
+    return _reciprocal_or_zero(ew.add(la.as_row(values), la.as_column(values)))
+
+
 class QR(Factorisation):
     """`q` with orthonormal columns, square if `full`, and the upper triangular `r`."""
 
@@ -114,9 +119,7 @@ class QR(Factorisation):
         q, r = results = self(a, full)
         size = min(height, width)
         leading, dleading = la.columns(r, 0, size), la.columns(da, 0, size)
-        right = la.transposed(
-            triangular_solve(la.transposed(leading), la.transposed(dleading), True)
-        )
+        right = solve_from_right(leading, dleading, lower=False)
         # adjoint(q) @ da @ inv(r) is a skew-Hermitian matrix plus an upper triangular one.
         both = la.product(la.adjoint(q), right)
         below = la.triangle(both, lower=True, strict=True)
@@ -156,17 +159,15 @@ class Eigh(Factorisation):
 
     def result_type(self, a: ArrayType, *, vectors: bool) -> list[ArrayType]:
         la.check_matrices(self.name, a)
-        return [ArrayType(a.shape[:-1], real_dtype(a.dtype)), a.with_dtype(a.dtype)][: 1 + vectors]
+        values = ArrayType(a.shape[:-1], real_dtype(a.dtype))
+        return [values, a.with_dtype(a.dtype)] if vectors else [values]
 
     def evaluate(self, a: HostArray, **params: Any) -> list[HostArray]:
         return super().evaluate(np.tril(a), **params)  # a NaN in the other triangle is harmless
 
     def factor(self, a: HostArray, *, vectors: bool) -> Any:
-        if _suits_scipy(a):
-            return (
-                _scipy().eigh(a, driver="evd") if vectors else [_scipy().eigvalsh(a, driver="evd")]
-            )
-        return np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
+        library, options = (_scipy(), {"driver": "evd"}) if _suits_scipy(a) else (np.linalg, {})
+        return library.eigh(a, **options) if vectors else [library.eigvalsh(a, **options)]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], *, vectors: bool) -> Any:
         values, basis = self(primals[0])
@@ -186,8 +187,8 @@ class Eig(Factorisation):
 
     def result_type(self, a: ArrayType, *, vectors: bool) -> list[ArrayType]:
         la.check_matrices(self.name, a)
-        dtype = complex_dtype(a.dtype)
-        return [ArrayType(a.shape[:-1], dtype), a.with_dtype(dtype)][: 1 + vectors]
+        values = ArrayType(a.shape[:-1], complex_dtype(a.dtype))
+        return [values, a.with_dtype(values.dtype)] if vectors else [values]
 
     def factor(self, a: HostArray, *, vectors: bool) -> Any:
         return np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
@@ -251,9 +252,9 @@ class SVD(Factorisation):
             return [values], [dvalues]
         # The Hermitian part of the rotated tangent turns u and v alike; the rest turns them apart.
         rotated = la.product(la.adjoint(u), moved)
-        inverse_sums = _reciprocal_or_zero(ew.add(la.as_row(values), la.as_column(values)))
+        over_sums = inverse_sums(values)
         alike = la.scaled(ew.add(rotated, la.adjoint(rotated)), ew.mul(_inverse_gaps(values), 0.5))
-        apart = la.scaled(ew.sub(rotated, la.adjoint(rotated)), ew.mul(inverse_sums, 0.5))
+        apart = la.scaled(ew.sub(rotated, la.adjoint(rotated)), ew.mul(over_sums, 0.5))
         du, dv = la.product(u, ew.add(alike, apart)), la.product(v, ew.sub(alike, apart))
         inverse_values = la.as_row(_reciprocal_or_zero(values))
         if height > width:

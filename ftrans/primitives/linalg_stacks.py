@@ -8,10 +8,16 @@ import numpy as np
 from ftrans.array import HostArray
 from ftrans.primitives.linalg_base import not_a_number
 
+_LARGEST_SIZE = 10
+# A step here costs about as much as this many calls to LAPACK, and there is one for each column.
+_CALLS_PER_STEP = 8
 
-def is_tall(*operands: HostArray) -> bool:
+
+def is_worthwhile(*operands: HostArray) -> bool:
+    """Whether the matrices are small and many enough for this module."""
     size = max(max(x.shape[-2:]) for x in operands)
-    return size <= 10 and math.prod(operands[0].shape[:-2]) > 8 * size and operands[0].size > 0
+    count = math.prod(operands[0].shape[:-2])
+    return size <= _LARGEST_SIZE and count > _CALLS_PER_STEP * size and operands[0].size > 0
 
 
 def _stack_last(a: HostArray) -> HostArray:

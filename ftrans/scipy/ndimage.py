@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ftrans import boundary as _boundary
+from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.lax.operands import as_inexact
@@ -30,7 +31,7 @@ _FOLDS: dict[str, Callable[[Array, int], Array]] = {
 def _neighbours(coordinate: Array, order: int) -> list[tuple[Array, Any]]:
     """The positions around `coordinate`, each with its weight."""
     if order == 0:
-        return [(jnp.trunc(coordinate + jnp.copysign(0.5, coordinate)).astype(int), 1)]
+        return [(lax.round(coordinate).astype(int), 1)]
     below = jnp.floor(coordinate)
     index, beyond = below.astype(int), coordinate - below
     return [(index, 1 - beyond), (index + 1, beyond)]
@@ -51,17 +52,19 @@ def map_coordinates(
         raise ValueError(f"`mode` must be one of {list(_FOLDS)}, not {mode!r}.")
     if len(coordinates) != x.ndim:
         raise ValueError(f"Shape {x.shape} needs {x.ndim} coordinates, not {len(coordinates)}.")
-    axes = [
-        [(_FOLDS[mode](i, size), w) for i, w in _neighbours(as_inexact(jnp.asarray(each)), order)]
-        for each, size in zip(coordinates, x.shape, strict=True)
-    ]
+    if not x.ndim:
+        return x
+    axes = []
+    for coordinate, size in zip(coordinates, x.shape, strict=True):
+        neighbours = _neighbours(as_inexact(jnp.asarray(coordinate)), order)
+        axes.append([(_FOLDS[mode](index, size), weight) for index, weight in neighbours])
     total: Any = 0
     for corner in itertools.product(*axes):
         indices, weights = zip(*corner, strict=True)
         values = x.at[indices].get(mode="fill", fill_value=cval, wrap_negative_indices=False)
         total = total + math.prod(weights) * values
     if x.type.kind in "iu" and order:
-        total = total + jnp.copysign(0.5, total)
+        total = lax.round(total)
     return total.astype(x.dtype)
 
 

@@ -1,5 +1,6 @@
 """Convolution and correlation of arrays with any number of axes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ftrans import boundary as _boundary
@@ -23,7 +24,7 @@ def _operands(in1: Any, in2: Any, mode: str) -> list[Array]:
     return [x, y]
 
 
-def _kept(first: Any, second: Any, mode: str) -> list[range]:
+def _kept(first: Sequence[int], second: Sequence[int], mode: str) -> list[range]:
     """Along each axis, the part of the full convolution that `mode` asks for."""
     pairs = list(zip(first, second, strict=True))
     if mode == "full":
@@ -46,16 +47,27 @@ def _direct(x: Array, y: Array, kept: list[range], precision: Any) -> Array:
     return lax.conv_general_dilated(image, kernel, [1] * x.ndim, padding, precision=precision)[0, 0]
 
 
+def _by_transforms(x: Array, y: Array, sizes: Sequence[int], axes: Sequence[int]) -> Array:
+    if not axes:
+        return x * y
+    is_real = x.type.kind != "c"
+    forward, back = (jnp.fft.rfftn, jnp.fft.irfftn) if is_real else (jnp.fft.fftn, jnp.fft.ifftn)
+    return back(forward(x, sizes, axes) * forward(y, sizes, axes), sizes, axes)
+
+
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
     """`convolve` along `axes` by Fourier transforms, which is quicker for two large arrays."""
     x, y = _operands(in1, in2, mode)
     axes = normalize_axes(axes, x.ndim)
     first, second = ([each.shape[axis] for axis in axes] for each in (x, y))
-    sizes = [len(part) for part in _kept(first, second, "full")]
-    is_real = x.type.kind != "c"
-    forward, back = (jnp.fft.rfftn, jnp.fft.irfftn) if is_real else (jnp.fft.fftn, jnp.fft.ifftn)
-    result = back(forward(x, sizes, axes) * forward(y, sizes, axes), sizes, axes)
-    for axis, part in zip(axes, _kept(first, second, mode), strict=True):
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    if any(len({x.shape[axis], y.shape[axis]} - {1}) > 1 for axis in others):
+        raise ValueError(f"Shapes {x.shape} and {y.shape} must broadcast along the axes {others}.")
+    result = _by_transforms(x, y, [len(part) for part in _kept(first, second, "full")], axes)
+    kept = dict(zip(axes, _kept(first, second, mode), strict=True))
+    if mode == "same":  # the result has the shape of `in1`, also where that was broadcast
+        kept |= {a: _kept([1], [y.shape[a]], mode)[0] for a in others if x.shape[a] == 1}
+    for axis, part in kept.items():
         result = lax.slice_in_dim(result, part.start, part.stop, axis=axis)
     return result.astype(x.dtype)
 

@@ -172,6 +172,17 @@ def test_reductions_in_log_space(name, options):
     np.testing.assert_allclose(getattr(special, name)(x, **options), expected, atol=1e-12)
 
 
+def test_reductions_of_complex_numbers_in_log_space():
+    z = np.array([2, 1j, 3 - 1j])
+    total = np.exp(z).sum()
+    np.testing.assert_allclose(special.softmax(z + 1000), np.exp(z) / total)
+    np.testing.assert_allclose(special.log_softmax(z + 1000), z - np.log(total))
+    np.testing.assert_allclose(special.logsumexp(z + 1000), np.log(total) + 1000)
+    size, sign = special.logsumexp(z, return_sign=True)
+    np.testing.assert_allclose(size, np.log(abs(total)), strict=True)
+    np.testing.assert_allclose(sign, total / abs(total), strict=True)
+
+
 def test_integers_become_floats_and_factorials_are_exact():
     assert special.erf(np.arange(3, dtype=np.int32)).dtype == np.float32
     assert special.gammainc(np.ones(3, np.float16), 2).dtype == np.float16
@@ -179,6 +190,7 @@ def test_integers_become_floats_and_factorials_are_exact():
     assert (special.multigammaln(3.0, 2) * np.ones(2, np.float32)).dtype == np.float32
     assert special.factorial(np.arange(16)).tolist() == [math.factorial(n) for n in range(16)]
     assert special.comb(np.int32(5), 3, repetition=True) == 35
+    assert special.comb(np.int32(2**24 + 1), np.int32(2**24)) == np.float32(2**24 + 1)
 
 
 @pytest.mark.parametrize(

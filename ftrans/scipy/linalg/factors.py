@@ -11,6 +11,7 @@ from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
 from ftrans.primitives import linalg_solve, linalg_spectral
 from ftrans.primitives.linalg_solve import triangular_solve
+from ftrans.transforms.custom import custom_jvp
 
 
 def cholesky(
@@ -62,7 +63,8 @@ def qr(
     """
     if mode not in ("full", "economic", "r"):
         raise ValueError(f"qr's mode must be 'full', 'economic' or 'r', not {mode!r}.")
-    a, order = matrix("qr", a, square=False), []
+    a = matrix("qr", a, square=False)
+    order = []
     if pivoting:
         order = [linalg_spectral.column_order(a)]
         a = la.transposed(linalg_solve.reorder_rows(la.transposed(a), order[0]))
@@ -108,7 +110,7 @@ def eigh(
         return linalg.eigvalsh(a) if eigvals_only else tuple(linalg.eigh(a))
     a, b = matrices("eigh", a, b)
     factor = linalg.cholesky(b)
-    half = triangular_solve(factor, la.in_lower_triangle(a, lower, symmetrize=True), lower=True)
+    half = triangular_solve(factor, la.hermitian_part(a), lower=True)
     whitened = triangular_solve(factor, la.adjoint(half), lower=True)
     if eigvals_only:
         return linalg.eigvalsh(whitened)
@@ -165,12 +167,36 @@ def hessenberg(
     return (h, q) if calc_q else h
 
 
+@custom_jvp
+def _isometry(a: Array) -> Array:
+    _, u, vh = linalg_spectral.svd(a)
+    return la.product(u, vh)
+
+
+@_isometry.defjvp
+def _isometry_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # Unlike the singular vectors, this is smooth where singular values meet, as at a rotation.
+    (a,), (da,) = primals, tangents
+    if a.shape[-2] < a.shape[-1]:
+        u, du = _isometry_jvp((la.adjoint(a),), (la.adjoint(da),))
+        return la.adjoint(u), la.adjoint(du)
+    values, w, vh = linalg_spectral.svd(a)
+    moved = la.product(da, la.adjoint(vh))
+    rotated = la.product(la.adjoint(w), moved)
+    inverse_sums = linalg_spectral.inverse_sums(values)
+    change = la.product(w, la.scaled(rotated - la.adjoint(rotated), inverse_sums))
+    if a.shape[-2] > a.shape[-1]:
+        change += (moved - la.product(w, rotated)) / la.as_row(values)
+    return la.product(w, vh), la.product(change, vh)
+
+
 def polar(a: Any, side: str = "right", *, method: str = "svd") -> tuple[Array, Array]:
     """The isometry `u` and semidefinite `p` with `u @ p == a`, or on the "left", `p @ u == a`."""
     if side not in ("right", "left"):
         raise ValueError(f"polar's side must be 'right' or 'left', not {side!r}.")
     if method != "svd":
         raise NotImplementedError(f"polar has only the method 'svd', not {method!r}.")
-    values, u, vh = linalg_spectral.svd(matrix("polar", a, square=False))
-    basis = la.adjoint(vh) if side == "right" else u
-    return la.product(u, vh), la.product(la.scaled(basis, la.as_row(values)), la.adjoint(basis))
+    a = matrix("polar", a, square=False)
+    u = _isometry(a)
+    p = la.product(la.adjoint(u), a) if side == "right" else la.product(a, la.adjoint(u))
+    return u, la.hermitian_part(p)

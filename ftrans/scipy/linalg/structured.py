@@ -19,7 +19,9 @@ def block_diag(*arrs: Any) -> Array:
     blocks = [jnp.atleast_2d(x) for x in operands(arrs)]
     if any(block.ndim > 2 for block in blocks):
         raise ValueError(f"block_diag needs matrices, but got shapes {[x.shape for x in blocks]}.")
-    width, start, bands = sum(block.shape[1] for block in blocks), 0, []
+    width = sum(block.shape[1] for block in blocks)
+    start = 0
+    bands = []
     for block in blocks:
         stop = start + block.shape[1]
         bands.append(pad(block, literal(0, block.dtype), [(0, 0, 0), (start, width - stop, 0)]))

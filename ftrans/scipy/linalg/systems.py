@@ -3,17 +3,17 @@
 Given a factor, a right-hand side with one axis fewer than it is a stack of vectors.
 """
 
+from functools import partial
 from typing import Any
 
 from ftrans.array import Array, as_array
 from ftrans.numpy import linalg
 from ftrans.numpy.linalg.arguments import matrices, solved
-from ftrans.primitives import elementwise as ew
 from ftrans.primitives import linalg_base as la
 from ftrans.primitives.base import broadcast_shapes
 from ftrans.primitives.indexing import scatter
 from ftrans.primitives.linalg_solve import cholesky, pivot_order, reorder_rows, triangular_solve
-from ftrans.primitives.shapes import broadcast
+from ftrans.primitives.shapes import broadcast, zeros
 
 _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
@@ -65,9 +65,8 @@ def cho_solve(
     """`x` with `a @ x == b`, given `cho_factor(a)`."""
     given, b = matrices("cho_solve", c_and_lower[0], b)
     factor = given if c_and_lower[1] else la.adjoint(given)
-    return solved(
-        "cho_solve", lambda b: _cholesky_solve(factor, b), factor, b, _holds_vectors(b, factor)
-    )
+    vectors = _holds_vectors(b, factor)
+    return solved("cho_solve", partial(_cholesky_solve, factor), factor, b, vectors)
 
 
 def lu_solve(
@@ -84,12 +83,13 @@ def lu_solve(
 
     def substitute(b: Array) -> Array:
         stack = broadcast_shapes("lu_solve", [factors.shape[:-2], b.shape[:-2]])
-        b, rows = broadcast(b, stack + b.shape[-2:]), broadcast(order, stack + order.shape[-1:])
-        halfway = triangular_solve(
-            factors, b if flipped else reorder_rows(b, rows), True, not flipped
-        )
-        x = triangular_solve(factors, halfway, False, flipped)
-        return scatter(ew.stop_gradient(x), x, [rows], "set", len(stack)) if flipped else x
+        b = broadcast(b, stack + b.shape[-2:])
+        rows = broadcast(order, stack + order.shape[-1:])
+        if not flipped:
+            halfway = triangular_solve(factors, reorder_rows(b, rows), True, unit_diagonal=True)
+            return triangular_solve(factors, halfway, False)
+        x = triangular_solve(factors, triangular_solve(factors, b, True), False, unit_diagonal=True)
+        return scatter(zeros(x.type), x, [rows], "set", len(stack))
 
     return solved("lu_solve", substitute, factors, b, _holds_vectors(b, factors))
 
@@ -115,7 +115,7 @@ def solve(
         return linalg.solve(a, b)
     a, b = matrices("solve", a, b)
     factor = cholesky(a if lower else la.adjoint(a))
-    return solved("solve", lambda b: _cholesky_solve(factor, b), a, b, vectors=b.ndim == 1)
+    return solved("solve", partial(_cholesky_solve, factor), a, b, vectors=b.ndim == 1)
 
 
 def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:

@@ -1,17 +1,30 @@
 """Conjugate gradients, differentiated implicitly."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from ftrans import boundary as _boundary
 from ftrans import lax, tree
 from ftrans import numpy as jnp
 from ftrans.array import Array
+from ftrans.transforms.shapes import eval_shape
 
 __all__ = ["cg"]
 
 
-def _as_function(operator: Any) -> Callable[[Any], Any]:
+Operator = Callable[[Any], Any]
+
+
+class _State(NamedTuple):
+    x: Any
+    residual: Any
+    direction: Any
+    size: Array  # the product of the residual with its preconditioned self
+    steps: Array | int
+
+
+def _as_function(operator: Any) -> Operator:
     if operator is None:
         return lambda x: x
     return operator if callable(operator) else lambda x: jnp.matmul(operator, x)
@@ -25,6 +38,12 @@ def _moved(x: Any, length: Any, direction: Any) -> Any:
     return tree.map(lambda a, b: a + length * b, x, direction)
 
 
+def _like(x: Any, model: Array) -> Array:
+    if jnp.shape(x) != model.shape:
+        raise ValueError(f"cg got x0 of shape {jnp.shape(x)} for b of shape {model.shape}.")
+    return jnp.asarray(x, model.dtype)
+
+
 def cg(
     A: Any, b: Any, x0: Any = None, *, tol: float = 1e-5, atol: float = 0.0,
     maxiter: int | None = None, M: Any = None,
@@ -34,33 +53,36 @@ def cg(
     `A` and the preconditioner `M` are matrices or linear functions, and `b` may be a pytree. It
     stops when the residual's norm is at most `max(tol * norm(b), atol)`, or after `maxiter` steps.
     """
-    b, precondition = tree.map(jnp.asarray, b), _as_function(M)
-    start = tree.map(jnp.zeros_like, b) if x0 is None else x0
+    b = tree.map(jnp.asarray, b)
+    apply, precondition = _as_function(A), _as_function(M)
     limit = 10 * sum(leaf.size for leaf in tree.leaves(b)) if maxiter is None else maxiter
 
-    def solve(product: Callable[[Any], Any], target: Any) -> Any:
+    def solve(start: Any, product: Operator, target: Any) -> Any:
         enough = jnp.maximum(tol**2 * _inner(target, target), atol**2)
 
-        def is_running(state: Any) -> Array:
-            _, residual, _, _, count = state
-            return (_inner(residual, residual) > enough) & (count < limit)
+        def is_running(state: _State) -> Array:
+            return (_inner(state.residual, state.residual) > enough) & (state.steps < limit)
 
-        def step(state: Any) -> Any:
-            x, residual, direction, size, count = state
-            image = product(direction)
-            length = size / _inner(direction, image)
-            x, residual = _moved(x, length, direction), _moved(residual, -length, image)
+        def step(state: _State) -> _State:
+            image = product(state.direction)
+            length = state.size / _inner(state.direction, image)
+            x = _moved(state.x, length, state.direction)
+            residual = _moved(state.residual, -length, image)
             guess = precondition(residual)
-            new_size = _inner(residual, guess)
-            return x, residual, _moved(guess, new_size / size, direction), new_size, count + 1
+            size = _inner(residual, guess)
+            direction = _moved(guess, size / state.size, state.direction)
+            return _State(x, residual, direction, size, state.steps + 1)
 
-        residual = _moved(target, -1, product(start))
+        x = tree.map(jnp.zeros_like, target) if start is None else tree.map(_like, start, target)
+        residual = _moved(target, -1, product(x))
         guess = precondition(residual)
-        first = (start, residual, guess, _inner(residual, guess), 0)
-        return lax.while_loop(is_running, step, first)[0]
+        first = _State(x, residual, guess, _inner(residual, guess), 0)
+        return lax.while_loop(is_running, step, first).x
 
-    is_real = not any(map(jnp.iscomplexobj, tree.leaves(b)))
-    return lax.custom_linear_solve(_as_function(A), b, solve, solve, symmetric=is_real), None
+    is_real = all(leaf.dtype.kind != "c" for leaf in tree.leaves(eval_shape(apply, b)))
+    # `x0` says nothing about a cotangent, and its rounding errors would swamp a small one.
+    solvers = partial(solve, x0), partial(solve, None)
+    return lax.custom_linear_solve(apply, b, *solvers, symmetric=is_real), None
 
 
 _boundary.publish(globals())

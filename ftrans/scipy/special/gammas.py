@@ -5,11 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array, ArrayType, type_of
 from ftrans.lax import special
-from ftrans.lax.operands import cast, common_type, promote
+from ftrans.lax.operands import as_inexact, cast, common_type
 from ftrans.primitives.base import broadcast_shapes
 from ftrans.primitives.elementwise import stop_gradient, with_type_of
 from ftrans.typing import ArrayLike
@@ -44,15 +44,15 @@ def stirling_remainder(x: Array) -> Array:
 def _log_rising(z: Array, m: Array) -> Array:
     """`gammaln(z + m) - gammaln(z)`, which keeps its digits when `z` is large."""
     large = (z >= STIRLING_START) & (z + m >= STIRLING_START) & (z < math.inf)
-    start, steps = fnp.where(large, z, STIRLING_START), fnp.where(large, m, 0)
+    start, steps = jnp.where(large, z, STIRLING_START), jnp.where(large, m, 0)
     end = start + steps
     series = stirling_remainder(end) - stirling_remainder(start)
-    far = (start - 0.5) * fnp.log1p(steps / start) + steps * (fnp.log(end) - 1) + series
-    return fnp.where(large, far, special.lgamma(z + m) - special.lgamma(z))
+    far = (start - 0.5) * jnp.log1p(steps / start) + steps * (jnp.log(end) - 1) + series
+    return jnp.where(large, far, special.lgamma(z + m) - special.lgamma(z))
 
 
 def _is_pole(x: Array) -> Array:
-    return (x <= 0) & (x == fnp.floor(x))
+    return (x <= 0) & (x == jnp.floor(x))
 
 
 def gammaln(x: ArrayLike) -> Array:
@@ -62,23 +62,22 @@ def gammaln(x: ArrayLike) -> Array:
 
 def gammasgn(x: ArrayLike) -> Array:
     """The sign of the gamma function: NaN at negative integers, and that of a zero at zero."""
-    (x,) = promote(x, inexact=True)
+    x = as_inexact(x)
     x = stop_gradient(x)
-    whole, one = fnp.floor(x), fnp.ones_like(x)
-    negative = fnp.signbit(x) & ((fnp.floor(whole / 2) != whole / 2) | (x == 0))
-    return fnp.where(
-        fnp.isnan(x) | ((x < 0) & (x == whole)), math.nan, fnp.where(negative, -one, one)
-    )
+    whole, one = jnp.floor(x), jnp.ones_like(x)
+    negative = jnp.signbit(x) & ((jnp.floor(whole / 2) != whole / 2) | (x == 0))
+    undefined = jnp.isnan(x) | ((x < 0) & (x == whole))
+    return jnp.where(undefined, math.nan, jnp.where(negative, -one, one))
 
 
 def _rounded_where(whole: Array, value: Array) -> Array:
     """Make exact a value that is known to be an integer, and leave its derivative alone."""
     known = stop_gradient(value)
-    return value + fnp.where(whole & (abs(known) < 2.0**53), fnp.rint(known) - known, 0)
+    return value + jnp.where(whole & (abs(known) < 2.0**53), jnp.rint(known) - known, 0)
 
 
 def _gamma(x: Array) -> Array:
-    return _rounded_where(x == fnp.floor(x), gammasgn(x) * fnp.exp(special.lgamma(x)))
+    return _rounded_where(x == jnp.floor(x), gammasgn(x) * jnp.exp(special.lgamma(x)))
 
 
 def gamma(x: ArrayLike) -> Array:
@@ -87,7 +86,7 @@ def gamma(x: ArrayLike) -> Array:
 
 
 def _factorial(n: Array) -> Array:
-    return fnp.where(n < 0, 0, _gamma(fnp.where(n < 0, 0, n) + 1))
+    return jnp.where(n < 0, 0, _gamma(jnp.where(n < 0, 0, n) + 1))
 
 
 def factorial(n: ArrayLike, exact: bool = False) -> Array:
@@ -99,26 +98,29 @@ def factorial(n: ArrayLike, exact: bool = False) -> Array:
 
 def _comb(n: Array, k: Array) -> Array:
     none = (k < 0) | (k > n) | (n < 0)
-    n, k = fnp.where(none, 0, n), fnp.where(none, 0, k)
-    count = fnp.exp(-log_beta(n - k + 1, k + 1)) / (n + 1)
-    return fnp.where(none, 0, _rounded_where((n == fnp.floor(n)) & (k == fnp.floor(k)), count))
+    n, k = jnp.where(none, 0, n), jnp.where(none, 0, k)
+    count = jnp.exp(-log_beta(n - k + 1, k + 1)) / (n + 1)
+    return jnp.where(none, 0, _rounded_where((n == jnp.floor(n)) & (k == jnp.floor(k)), count))
+
+
+def _comb_with_repetition(n: Array, k: Array) -> Array:
+    return _comb(jnp.where(k == 0, n, n + k - 1), k)
 
 
 def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
     """The number of ways to choose `k` of `N` things, as a float."""
-    n, k = promote(N, k, inexact=True)
-    return in_double(_comb, fnp.where(k == 0, n, n + k - 1) if repetition else n, k)
+    return in_double(_comb_with_repetition if repetition else _comb, N, k)
 
 
 def _poch(z: Array, m: Array) -> Array:
     # Between two poles the ratio is a finite product, which reflection gives.
     poles = _is_pole(z) & _is_pole(z + m)
-    start = fnp.where(poles, 1 - z - m, z)
+    start = jnp.where(poles, 1 - z - m, z)
     vanishes = _is_pole(start)
-    start = fnp.where(vanishes, 1, start)
-    sign = fnp.where(_is_pole(start + m), 1, gammasgn(start) * gammasgn(start + m))
-    ratio = fnp.where(poles & (m % 2 == 1), -sign, sign) * fnp.exp(_log_rising(start, m))
-    return fnp.where(vanishes & (m == m), 0, ratio)
+    start = jnp.where(vanishes, 1, start)
+    sign = jnp.where(_is_pole(start + m), 1, gammasgn(start) * gammasgn(start + m))
+    ratio = jnp.where(poles & (m % 2 == 1), -sign, sign) * jnp.exp(_log_rising(start, m))
+    return jnp.where(vanishes & (m == m), 0, ratio)
 
 
 def poch(z: ArrayLike, m: ArrayLike) -> Array:
@@ -128,7 +130,7 @@ def poch(z: ArrayLike, m: ArrayLike) -> Array:
 
 def log_beta(a: Array, b: Array) -> Array:
     ordered = a <= b
-    small, large = fnp.where(ordered, a, b), fnp.where(ordered, b, a)
+    small, large = jnp.where(ordered, a, b), jnp.where(ordered, b, a)
     return special.lgamma(small) - _log_rising(large, small)
 
 
@@ -139,9 +141,9 @@ def betaln(a: ArrayLike, b: ArrayLike) -> Array:
 
 def _beta(a: Array, b: Array) -> Array:
     def sign(x: Array) -> Array:
-        return fnp.where(_is_pole(x), 1, gammasgn(x))
+        return jnp.where(_is_pole(x), 1, gammasgn(x))
 
-    return sign(a) * sign(b) * sign(a + b) * fnp.exp(log_beta(a, b))
+    return sign(a) * sign(b) * sign(a + b) * jnp.exp(log_beta(a, b))
 
 
 def beta(a: ArrayLike, b: ArrayLike) -> Array:
@@ -154,8 +156,8 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     d = operator.index(d)
     if d < 1:
         raise ValueError(f"multigammaln needs a dimension of 1 or more, but got {d}.")
-    (a,) = promote(a, inexact=True)
-    terms = special.lgamma(a[..., None] - fnp.arange(d, dtype=a.dtype) / 2)
+    a = as_inexact(a)
+    terms = special.lgamma(a[..., None] - jnp.arange(d, dtype=a.dtype) / 2)
     return with_type_of(terms.sum(axis=-1) + d * (d - 1) / 4 * math.log(math.pi), a.type)
 
 

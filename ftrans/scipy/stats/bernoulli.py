@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import xlog1py, xlogy
 from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
@@ -17,24 +17,23 @@ def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
     outside = is_no_count(k - loc) | (k - loc > 1)
     k = away_from(outside, k - loc, 0)
     mass = xlogy(k, p) + xlog1py(1 - k, -p)
-    return fnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
+    return jnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The probability of `k`."""
-    return fnp.exp(logpmf(k, p, loc))
+    return jnp.exp(logpmf(k, p, loc))
 
 
 def cdf(k: ArrayLike, p: ArrayLike) -> Array:
     """The probability of a value up to `k`."""
     k, p = floats(k, p)
-    share = fnp.where(k < 0, 0, fnp.where(k < 1, 1 - p, 1))
-    return fnp.where((p >= 0) & (p <= 1) & ~fnp.isnan(k), share, math.nan)
+    share = jnp.where(k < 0, 0, jnp.where(k < 1, 1 - p, 1))
+    return jnp.where((p >= 0) & (p <= 1) & ~jnp.isnan(k), share, math.nan)
 
 
 def ppf(q: ArrayLike, p: ArrayLike) -> Array:
     """The inverse of `cdf`."""
     q, p = floats(q, p)
-    return fnp.where(
-        (p >= 0) & (p <= 1) & (q >= 0) & (q <= 1), (q > 1 - p).astype(q.dtype), math.nan
-    )
+    valid = (p >= 0) & (p <= 1) & (q >= 0) & (q <= 1)
+    return jnp.where(valid, (q > 1 - p).astype(q.dtype), math.nan)

@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import betainc, betaln, xlog1py, xlogy
 from ftrans.scipy.stats.support import away_from, impossible_where, log_of_share, standardize
@@ -18,15 +18,15 @@ def logpdf(
     z, scale, a, b = standardize(x, loc, scale, a, b)
     outside = (z < 0) | (z > 1)
     z = away_from(outside, z, 0.5)
-    density = xlogy(a - 1, z) + xlog1py(b - 1, -z) - (betaln(a, b) + fnp.log(scale))
-    return fnp.where((a > 0) & (b > 0), impossible_where(outside, density), math.nan)
+    density = xlogy(a - 1, z) + xlog1py(b - 1, -z) - (betaln(a, b) + jnp.log(scale))
+    return jnp.where((a > 0) & (b > 0), impossible_where(outside, density), math.nan)
 
 
 def pdf(
     x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1
 ) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, a, b, loc, scale))
+    return jnp.exp(logpdf(x, a, b, loc, scale))
 
 
 def cdf(

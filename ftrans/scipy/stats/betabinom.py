@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import betaln
 from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
@@ -16,11 +16,11 @@ def logpmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLik
     k, n, a, b, loc = floats(k, n, a, b, loc)
     outside = is_no_count(k - loc) | (k - loc > n)
     k = away_from(outside, k - loc, 0)
-    ways = -fnp.log1p(n) - betaln(n - k + 1, k + 1)
+    ways = -jnp.log1p(n) - betaln(n - k + 1, k + 1)
     mass = ways + betaln(k + a, n - k + b) - betaln(a, b)
-    return fnp.where((n >= 0) & (a > 0) & (b > 0), impossible_where(outside, mass), math.nan)
+    return jnp.where((n >= 0) & (a > 0) & (b > 0), impossible_where(outside, mass), math.nan)
 
 
 def pmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The probability of `k`."""
-    return fnp.exp(logpmf(k, n, a, b, loc))
+    return jnp.exp(logpmf(k, n, a, b, loc))

@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import betaln, xlog1py, xlogy
 from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
@@ -16,11 +16,11 @@ def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Arra
     k, n, p, loc = floats(k, n, p, loc)
     outside = is_no_count(k - loc) | (k - loc > n)
     k = away_from(outside, k - loc, 0)
-    ways = -fnp.log1p(n) - betaln(n - k + 1, k + 1)
+    ways = -jnp.log1p(n) - betaln(n - k + 1, k + 1)
     mass = ways + xlogy(k, p) + xlog1py(n - k, -p)
-    return fnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
+    return jnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
 
 
 def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The probability of `k`."""
-    return fnp.exp(logpmf(k, n, p, loc))
+    return jnp.exp(logpmf(k, n, p, loc))

@@ -2,36 +2,36 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.scipy.stats.support import floats, log_of_share, standardize
+from ftrans.scipy.stats.support import as_probability, floats, log_of_share, standardize
 from ftrans.typing import ArrayLike
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
 def _below(z: Array) -> Array:
-    return fnp.arctan2(1, -z) / math.pi
+    return jnp.arctan2(1, -z) / math.pi
 
 
 def _quantile(q: Array) -> Array:
     # Measuring the angle from the nearer end keeps the digits of a far tail.
-    q = fnp.where((q < 0) | (q > 1), math.nan, q)
+    q = as_probability(q)
     tail = abs(q - 0.5) > 0.25
-    angle = math.pi * fnp.where(tail, fnp.where(q < 0.5, -q, 1 - q), q - 0.5)
-    slope = fnp.tan(angle)
-    return fnp.where(tail, 1 / fnp.where(tail, slope, 1), slope)
+    angle = math.pi * jnp.where(tail, jnp.where(q < 0.5, -q, 1 - q), q - 0.5)
+    slope = jnp.tan(angle)
+    return jnp.where(tail, 1 / jnp.where(tail, slope, 1), slope)
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the density at `x`."""
     z, scale = standardize(x, loc, scale)
-    return -fnp.log1p(z * z) - fnp.log(math.pi * scale)
+    return -jnp.log1p(z * z) - jnp.log(math.pi * scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, loc, scale))
+    return jnp.exp(logpdf(x, loc, scale))
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

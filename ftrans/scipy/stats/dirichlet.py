@@ -3,7 +3,7 @@
 The last share may be left out.
 """
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import gammaln, xlogy
 from ftrans.scipy.stats.support import away_from, floats, impossible_where
@@ -21,16 +21,15 @@ def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
             f"or one fewer, but got shapes {alpha.shape} and {x.shape}. Use `vmap` for a batch."
         )
     if len(x) < len(alpha):
-        x = fnp.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
-    tolerance = max(1e-6, 4 * float(fnp.finfo(x.dtype).eps))
+        x = jnp.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
+    tolerance = max(1e-6, 4 * float(jnp.finfo(x.dtype).eps))
     outside = (x < 0).any(axis=0) | (abs(x.sum(axis=0) - 1) > tolerance)
     powers = (alpha - 1).reshape(-1, *[1] * (x.ndim - 1))
     log_height = gammaln(alpha.sum()) - gammaln(alpha).sum()
-    return impossible_where(
-        outside, xlogy(powers, away_from(outside, x, 1)).sum(axis=0) + log_height
-    )
+    density = xlogy(powers, away_from(outside, x, 1)).sum(axis=0) + log_height
+    return impossible_where(outside, density)
 
 
 def pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, alpha))
+    return jnp.exp(logpdf(x, alpha))

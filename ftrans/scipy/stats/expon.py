@@ -1,10 +1,9 @@
 """The exponential distribution that starts at `loc` and has mean `loc + scale`."""
 
-import math
-
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.stats.support import (
+    as_probability,
     away_from,
     floats,
     impossible_where,
@@ -19,17 +18,17 @@ __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the density at `x`."""
     z, scale = standardize(x, loc, scale)
-    return impossible_where(z < 0, -z - fnp.log(scale))
+    return impossible_where(z < 0, -z - jnp.log(scale))
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, loc, scale))
+    return jnp.exp(logpdf(x, loc, scale))
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The probability of a value up to `x`."""
-    return -fnp.expm1(logsf(x, loc, scale))
+    return -jnp.expm1(logsf(x, loc, scale))
 
 
 def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
@@ -39,7 +38,7 @@ def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The probability of a value above `x`."""
-    return fnp.exp(logsf(x, loc, scale))
+    return jnp.exp(logsf(x, loc, scale))
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
@@ -51,5 +50,5 @@ def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The inverse of `cdf`."""
     q, loc, scale = floats(q, loc, scale)
-    q = fnp.where((q < 0) | (q > 1), math.nan, q)
-    return loc - scale * fnp.log1p(-q)
+    q = as_probability(q)
+    return loc - scale * jnp.log1p(-q)

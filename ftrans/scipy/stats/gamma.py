@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import gammainc, gammaincc, gammaln, xlogy
 from ftrans.scipy.stats.support import away_from, impossible_where, log_of_share, standardize
@@ -16,12 +16,12 @@ def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1)
     z, scale, a = standardize(x, loc, scale, a)
     outside = (z < 0) | (z == math.inf)
     z = away_from(outside, z, 1)
-    return impossible_where(outside, xlogy(a - 1, z) - z - (gammaln(a) + fnp.log(scale)))
+    return impossible_where(outside, xlogy(a - 1, z) - z - (gammaln(a) + jnp.log(scale)))
 
 
 def pdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, a, loc, scale))
+    return jnp.exp(logpdf(x, a, loc, scale))
 
 
 def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import xlog1py
 from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
@@ -15,10 +15,10 @@ def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The logarithm of the probability of `k`."""
     k, p, loc = floats(k, p, loc)
     outside = is_no_count(k - loc - 1)
-    mass = xlog1py(away_from(outside, k - loc - 1, 0), -p) + fnp.log(p)
-    return fnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
+    mass = xlog1py(away_from(outside, k - loc - 1, 0), -p) + jnp.log(p)
+    return jnp.where((p < 0) | (p > 1), math.nan, impossible_where(outside, mass))
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The probability of `k`."""
-    return fnp.exp(logpmf(k, p, loc))
+    return jnp.exp(logpmf(k, p, loc))

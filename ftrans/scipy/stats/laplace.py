@@ -1,6 +1,6 @@
 """The Laplace distribution with mean `loc` and mean absolute deviation `scale`."""
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.stats.support import standardize
 from ftrans.typing import ArrayLike
@@ -11,16 +11,16 @@ __all__ = ["cdf", "logpdf", "pdf"]
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the density at `x`."""
     z, scale = standardize(x, loc, scale)
-    return -abs(z) - fnp.log(2 * scale)
+    return -abs(z) - jnp.log(2 * scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, loc, scale))
+    return jnp.exp(logpdf(x, loc, scale))
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The probability of a value up to `x`."""
     z, _ = standardize(x, loc, scale)
-    tail = 0.5 * fnp.exp(fnp.where(z < 0, z, -z))
-    return fnp.where(z < 0, tail, 1 - tail)
+    tail = 0.5 * jnp.exp(jnp.where(z < 0, z, -z))
+    return jnp.where(z < 0, tail, 1 - tail)

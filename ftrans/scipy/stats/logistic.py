@@ -1,6 +1,6 @@
 """The logistic distribution, whose `cdf` is `expit((x - loc) / scale)`."""
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import expit, logit
 from ftrans.scipy.stats.support import floats, standardize
@@ -13,12 +13,12 @@ def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the density at `x`."""
     z, scale = standardize(x, loc, scale)
     size = abs(z)
-    return -size - 2 * fnp.log1p(fnp.exp(-size)) - fnp.log(scale)
+    return -size - 2 * jnp.log1p(jnp.exp(-size)) - jnp.log(scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, loc, scale))
+    return jnp.exp(logpdf(x, loc, scale))
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

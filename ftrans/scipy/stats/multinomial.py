@@ -1,6 +1,6 @@
 """The counts, along the last axis, of `n` draws from categories of probabilities `p`."""
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import gammaln, xlogy
 from ftrans.scipy.stats.support import away_from, floats, impossible_where, is_no_count
@@ -14,10 +14,10 @@ def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     x, n, p = floats(x, n, p)
     outside = is_no_count(x)
     x = away_from(outside, x, 0)
-    mass = gammaln(n + 1) + fnp.sum(xlogy(x, p) - gammaln(x + 1), axis=-1)
+    mass = gammaln(n + 1) + jnp.sum(xlogy(x, p) - gammaln(x + 1), axis=-1)
     return impossible_where(outside.any(axis=-1) | (abs(x.sum(axis=-1) - n) > 0), mass)
 
 
 def pmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     """The probability of `x`."""
-    return fnp.exp(logpmf(x, n, p))
+    return jnp.exp(logpmf(x, n, p))

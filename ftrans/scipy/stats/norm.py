@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import log_ndtr, ndtr, ndtri
 from ftrans.scipy.stats.support import floats, standardize
@@ -14,12 +14,12 @@ __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the density at `x`."""
     z, scale = standardize(x, loc, scale)
-    return -0.5 * (z * z) - (fnp.log(scale) + math.log(2 * math.pi) / 2)
+    return -0.5 * (z * z) - (jnp.log(scale) + math.log(2 * math.pi) / 2)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, loc, scale))
+    return jnp.exp(logpdf(x, loc, scale))
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

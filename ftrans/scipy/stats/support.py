@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.lax.operands import promote
 
@@ -18,21 +18,26 @@ def standardize(x: Any, loc: Any, scale: Any, *shapes: Any) -> list[Array]:
     return [(x - loc) / scale, scale, *promoted]
 
 
+def as_probability(q: Array) -> Array:
+    """`q`, but NaN outside the range from 0 to 1."""
+    return jnp.where((q < 0) | (q > 1), math.nan, q)
+
+
 def is_no_count(k: Array) -> Array:
     """Whether `k` is a number other than 0, 1, 2, ..."""
-    return (k < 0) | (k > fnp.floor(k)) | (k == math.inf)
+    return (k < 0) | (k > jnp.floor(k)) | (k == math.inf)
 
 
 def away_from(outside: Array, x: Array, inside: float) -> Array:
     """Replace points outside the support, so that no NaN gets into a derivative from there."""
-    return fnp.where(outside, inside, x)
+    return jnp.where(outside, inside, x)
 
 
 def impossible_where(outside: Array, log_density: Array) -> Array:
-    return fnp.where(outside, -math.inf, log_density)
+    return jnp.where(outside, -math.inf, log_density)
 
 
 def log_of_share(share: Array, rest: Array) -> Array:
     """`log(share)`, found from `rest = 1 - share` where that has more digits."""
     most = share > 0.5
-    return fnp.where(most, fnp.log1p(-fnp.where(most, rest, 0)), fnp.log(fnp.where(most, 1, share)))
+    return jnp.where(most, jnp.log1p(-jnp.where(most, rest, 0)), jnp.log(jnp.where(most, 1, share)))

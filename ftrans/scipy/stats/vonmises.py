@@ -2,7 +2,7 @@
 
 import math
 
-import ftrans.numpy as fnp
+from ftrans import numpy as jnp
 from ftrans.array import Array
 from ftrans.scipy.special import i0e
 from ftrans.scipy.stats.support import floats
@@ -14,10 +14,10 @@ __all__ = ["logpdf", "pdf"]
 def logpdf(x: ArrayLike, kappa: ArrayLike) -> Array:
     """The logarithm of the density at `x`."""
     x, kappa = floats(x, kappa)
-    density = -2 * kappa * fnp.sin(x / 2) ** 2 - fnp.log(2 * math.pi * i0e(kappa))
-    return fnp.where(kappa < 0, math.nan, density)
+    density = -2 * kappa * jnp.sin(x / 2) ** 2 - jnp.log(2 * math.pi * i0e(kappa))
+    return jnp.where(kappa < 0, math.nan, density)
 
 
 def pdf(x: ArrayLike, kappa: ArrayLike) -> Array:
     """The density at `x`."""
-    return fnp.exp(logpdf(x, kappa))
+    return jnp.exp(logpdf(x, kappa))
