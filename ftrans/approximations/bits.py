@@ -9,8 +9,10 @@ from ftrans.approximations.values import SINGLE, Value, where
 from ftrans.array import Array
 from ftrans.promotion import DType
 
+# From the exponent field of a float16 to that of a float32, in the place of the latter.
 _REBIAS = (127 - 15) << 23
 _INFINITY = SINGLE.bits_of(math.inf)
+_HALF_INFINITY, _HALF_NAN = 0x7C00, 0x7E00
 
 
 def half_to_float32(bits: Array, dtype: DType) -> Array:
@@ -31,13 +33,15 @@ def float32_to_half(x: Array, dtype: DType) -> Array:
     value = Value(x)
     bits = value.bits()
     if dtype == promotion.bfloat16:
+        # A NaN is made quiet, or it could lose all of its fraction and become an infinity.
         half = where(value.differs(value), (bits >> 16) | 0x40, _round_off(bits, 16))
         return half.convert(promotion.uint16).array
     size = abs(value)
     # The spacing of float32 at 0.5 is that of float16's subnormals, so the addition rounds.
     subnormal = (size + 0.5).bits() - SINGLE.bits_of(0.5)
     half = where(size < 2.0**-14, subnormal, _round_off(size.bits() - _REBIAS, 13))
-    half = where(size < 2.0**16, half, where(size.differs(size), 0x7E00, bits.constant(0x7C00)))
+    finite = size < 2.0**16
+    half = where(finite, half, where(size.differs(size), _HALF_NAN, bits.constant(_HALF_INFINITY)))
     return (half | ((bits >> 16) & 0x8000)).convert(promotion.uint16).array
 
 

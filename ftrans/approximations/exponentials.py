@@ -1,4 +1,8 @@
-"""Exponentials and the hyperbolic functions built on them."""
+"""Exponentials and the hyperbolic functions built on them.
+
+Arguments are clamped just beyond where the result overflows, vanishes or stops changing. Those
+limits are given for float32, and then for float64.
+"""
 
 import math
 
@@ -15,6 +19,7 @@ from ftrans.approximations.values import (
     where,
 )
 
+# The float64 nearest to the constant, and what is left of it. Other constants are given alike.
 LN2 = (math.log(2), 2.3190468138462996e-17)
 
 

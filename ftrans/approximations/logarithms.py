@@ -134,9 +134,8 @@ def extended_log(x: Value) -> tuple[Value, Value]:
     square, square_low = two_product(s, s)
     cube, cube_low = two_product(square, s)
     third, third_low = two_product(cube, _ONE_THIRD[0])
-    third_low = fma(
-        fma(square_low, s, cube_low), _ONE_THIRD[0], fma(cube, _ONE_THIRD[1], third_low)
-    )
+    cube_low = fma(square_low, s, cube_low)
+    third_low = fma(cube_low, _ONE_THIRD[0], fma(cube, _ONE_THIRD[1], third_low))
     low = fma(s_low, fma(square, square + 1, 1), third_low)
     low = fma(cube * square, polynomial(square, coefficients.LOG_PRECISE), low)
     half, half_low = ordered_sum(s, third)

@@ -28,10 +28,12 @@ Angle = tuple[Value, Value]
 @cache
 def _half_pi_pieces(width: int) -> tuple[float, ...]:
     """Three pieces of `width` bits. They are cut, not rounded, so all are positive."""
-    rest, pieces = (1 << (coefficients.TWO_OVER_PI_BITS + 200)) // coefficients.TWO_OVER_PI, []
+    fraction_bits = 200  # more than three pieces of a float64 need
+    rest = (1 << (coefficients.TWO_OVER_PI_BITS + fraction_bits)) // coefficients.TWO_OVER_PI
+    pieces = []
     for _ in range(3):
         dropped = rest.bit_length() - width
-        pieces.append(math.ldexp(rest >> dropped, dropped - 200))
+        pieces.append(math.ldexp(rest >> dropped, dropped - fraction_bits))
         rest &= (1 << dropped) - 1
     return tuple(pieces)
 

@@ -45,6 +45,7 @@ class Format(NamedTuple):
 
 SINGLE = Format(promotion.float32, promotion.int32, 23, 127)
 DOUBLE = Format(promotion.float64, promotion.int64, 52, 1023)
+_TERMS_FOR_TWO_CHAINS = 12
 
 
 def _bind(primitive: Callable[..., Array], *operands: Operand) -> Value:
@@ -180,7 +181,7 @@ def horner(x: Value, coefficients: tuple[Operand, ...]) -> Value:
 def polynomial(x: Value, table: Table, *leading: float) -> Value:
     """The polynomial whose coefficients are `leading` and then those of the table."""
     coefficients = (*leading, *x.by_width(*table))
-    if len(coefficients) < 12:
+    if len(coefficients) < _TERMS_FOR_TWO_CHAINS:
         return horner(x, coefficients)
     # Two interleaved chains halve the latency. The terms that decide the rounding come last.
     square = x * x

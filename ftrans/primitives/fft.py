@@ -33,10 +33,13 @@ class FourierTransform(LinearPrimitive):
         signal = x.shape
         for axis, length in zip(axes, lengths, strict=True):
             signal = replaced(signal, axis, length)
-        spectrum = half_spectrum(signal, axes) if "rfft" in kind else signal
         real, complex_ = promotion.real_dtype(x.dtype), promotion.complex_dtype(x.dtype)
-        sides = [(signal, real if "rfft" in kind else complex_), (spectrum, complex_)]
-        operand, result = reversed(sides) if kind.startswith("i") else sides
+        if kind in ("rfftn", "irfftn"):
+            operand, result = (signal, real), (half_spectrum(signal, axes), complex_)
+        else:
+            operand = result = (signal, complex_)
+        if kind == "irfftn":
+            operand, result = result, operand
         if (x.shape, x.dtype) != operand or real not in (promotion.float32, promotion.float64):
             raise TypeError(f"{kind} of lengths {lengths} along axes {axes} does not accept {x}.")
         return ArrayType(*result)
@@ -45,9 +48,8 @@ class FourierTransform(LinearPrimitive):
         import scipy.fft
 
         if not x.size:
-            type = self.result_type(
-                ArrayType(x.shape, x.dtype), kind=kind, axes=axes, lengths=lengths
-            )
+            operand = ArrayType(x.shape, x.dtype)
+            type = self.result_type(operand, kind=kind, axes=axes, lengths=lengths)
             return np.zeros(type.shape, type.dtype)
         if len(axes) == 1:  # the same transform, with less to check on each call
             return getattr(scipy.fft, kind.removesuffix("n"))(x, lengths[0], axes[0])

@@ -1,10 +1,7 @@
 """The special functions that need a kernel of their own. `ftrans.scipy.special` builds on them."""
 
-import importlib
 import math
 from collections.abc import Callable
-from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -28,17 +25,14 @@ from ftrans.primitives.elementwise import (
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
 
-@cache
-def _scipy_special() -> Any:
-    return importlib.import_module("scipy.special")
-
-
 def _from_scipy(name: str) -> Callable[..., HostArray]:
     """Evaluate in float64, since SciPy has no halves and is loose in float32."""
 
     def evaluate(*operands: HostArray) -> HostArray:
+        import scipy.special
+
         wide = [x.astype(np.float64, copy=False) for x in operands]
-        return getattr(_scipy_special(), name)(*wide).astype(operands[0].dtype, copy=False)
+        return getattr(scipy.special, name)(*wide).astype(operands[0].dtype, copy=False)
 
     return evaluate
 
@@ -68,7 +62,8 @@ def _erfcx_partial(t: Array, out: Array, x: Array) -> Array:
     near, far = select(large, 0, x), select(large, x, 8)
     direct = sub(mul(mul(2, near), out), _TWO_OVER_ROOT_PI)
     fraction = far
-    for k in range(14 if x.dtype.itemsize == 8 else 6, 1, -1):
+    depth = 14 if x.dtype.itemsize == 8 else 6
+    for k in range(depth, 1, -1):
         fraction = add(far, div(k / 2, fraction))
     return mul(t, select(large, neg(div(out, fraction)), direct))
 
@@ -104,13 +99,7 @@ erfc = Elementwise(
     "erfc", _from_scipy("erfc"), "f", lambda t, out, x: mul(t, neg(_bell(x))), cost=50
 )
 # exp(x**2) * erfc(x), which keeps the far tail of the normal distribution in range.
-erfcx = Elementwise(
-    "erfcx",
-    _from_scipy("erfcx"),
-    "f",
-    _erfcx_partial,
-    cost=50,
-)
+erfcx = Elementwise("erfcx", _from_scipy("erfcx"), "f", _erfcx_partial, cost=50)
 erf_inv = Elementwise("erf_inv", _odd("erfinv"), "f", lambda t, out, x: div(t, _bell(out)), cost=45)
 ndtri = Elementwise(
     "ndtri",

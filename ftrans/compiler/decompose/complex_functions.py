@@ -205,6 +205,7 @@ def _hyperbolic(z: Parts, odd: bool) -> Parts:
     size, cosine, sine = absolute(x), el.cos(y), el.sin(y)
     first, second = (el.sinh, el.cosh) if odd else (el.cosh, el.sinh)
     near = mul(first(size), cosine), mul(second(size), sine)
+    # Beyond 40 both functions are exp(size) / 2, which may overflow where the result does not.
     real, imaginary = _choose(gt(size, 40), _times_exp(size, _scale((cosine, sine), 0.5)), near)
     no_angle = bit_not(_is_finite(y))
     real = select(bit_and(_is_infinite(x), no_angle), math.inf, real)
@@ -221,6 +222,7 @@ def _tanh(z: Parts) -> Parts:
     wave, denominator = mul(el.sin(y), cosine), add(_square(sinh), _square(cosine))
     near = div(mul(sinh, el.cosh(x)), denominator), div(wave, denominator)
     decay = el.exp(neg(absolute(x)))
+    # Beyond 20 the real part rounds to 1, and the squares above may overflow.
     far = sign(x), mul(mul(mul(wave, 4), decay), decay)
     real, imaginary = _choose(bit_and(gt(absolute(x), 20), _is_finite(y)), far, near)
     result = select(eq(x, 0), x, real), select(eq(y, 0), y, imaginary)

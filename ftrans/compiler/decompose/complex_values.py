@@ -43,12 +43,7 @@ def decompose_complex(primitive: Primitive, operands: Sequence[Array], params: P
     if primitive is ew.real or primitive is ew.imag:
         return None
     if primitive in _PARTWISE or (primitive is scatter and params["combiner"] == "add"):
-        return ew.make_complex(
-            *(
-                primitive.bind(*(part(x) if x.type.kind == "c" else x for x in operands), **params)
-                for part in (ew.real, ew.imag)
-            )
-        )
+        return _partwise(primitive, operands, params)
     if primitive in _RULES:
         return _RULES[primitive](*operands, **params)
     if primitive not in functions.FUNCTIONS:
@@ -58,6 +53,13 @@ def decompose_complex(primitive: Primitive, operands: Sequence[Array], params: P
 
 def _parts(z: Array) -> Parts:
     return ew.real(z), ew.imag(z)
+
+
+def _partwise(primitive: Primitive, operands: Sequence[Array], params: Params) -> Array:
+    def of(part: Callable[[Array], Array]) -> Array:
+        return primitive.bind(*(part(x) if x.type.kind == "c" else x for x in operands), **params)
+
+    return ew.make_complex(of(ew.real), of(ew.imag))
 
 
 def _convert(x: Array, dtype: DType) -> Array:

@@ -37,13 +37,10 @@ def decompose_small(primitive: Primitive, operands: Sequence[Array], params: Par
     size = params["size"] if primitive is linalg_solve.pivot_order else max(first.shape[-2:])
     if first.type.kind == "c" or size > LARGEST_SIZE:
         return None
-    is_solve = isinstance(primitive, linalg_solve.Solve)
-    if (
-        is_solve
-        and size > UNROLLED_STEPS + 1
-        and size * operands[-1].shape[-1] > LARGEST_RIGHT_SIDE
-    ):
-        return None
+    if isinstance(primitive, linalg_solve.Solve):
+        is_unrolled = size - 1 <= UNROLLED_STEPS
+        if not is_unrolled and size * operands[-1].shape[-1] > LARGEST_RIGHT_SIDE:
+            return None
     return _RULES[primitive](*operands, **params)
 
 
