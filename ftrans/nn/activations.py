@@ -13,6 +13,7 @@ from ftrans import promotion
 from ftrans.array import Array, as_array
 from ftrans.lax.operands import as_inexact, normalize_axis, promote
 from ftrans.lax.softmax import logsumexp
+from ftrans.nn.numerics import widened
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.elementary import logistic, rsqrt
 from ftrans.primitives.shapes import iota_along, keep_axes
@@ -42,7 +43,7 @@ def relu(x: Any) -> Array:
 
 def relu6(x: Any) -> Array:
     """`x` clipped to [0, 6], with a derivative of 0 at both corners."""
-    positive = relu(x)
+    positive = relu(as_inexact(x))
     return jnp.where(positive >= 6, 6, positive)
 
 
@@ -67,9 +68,14 @@ def celu(x: Any, alpha: Any = 1.0) -> Array:
     return jnp.where(positive, x, alpha * jnp.expm1(jnp.where(positive, 0, x) / alpha))
 
 
+# Klambauer et al., "Self-normalizing neural networks" (2017).
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+
+
 def selu(x: Any) -> Array:
     """`elu`, scaled so that a standard normal input gives mean 0 and variance 1."""
-    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+    return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
 def sigmoid(x: Any) -> Array:
@@ -194,17 +200,19 @@ def squareplus(x: Any, b: Any = 4) -> Array:
 def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
     """`log(mean(exp(x)))` along `axis`, over the elements that `where` picks, without overflow."""
     x = as_inexact(x)
-    count = jnp.sum(jnp.ones_like(x), axis, keepdims=keepdims, where=where)
-    return logsumexp(x, axis, keepdims=keepdims, where=where) - jnp.log(count)
+    wide = widened(x)
+    count = jnp.sum(jnp.ones_like(wide), axis, keepdims=keepdims, where=where)
+    result = logsumexp(wide, axis, keepdims=keepdims, where=where) - jnp.log(count)
+    return ew.with_type_of(result, x.type)
 
 
 def log1mexp(x: Any) -> Array:
     """`log(1 - exp(-x))`, accurate for small and for large `x`."""
     x = as_inexact(x)
     is_small = x < math.log(2)
-    return jnp.where(
-        is_small, jnp.log(-jnp.expm1(-x)), jnp.log1p(-jnp.exp(-jnp.where(is_small, 1, x)))
-    )
+    for_small = jnp.log(-jnp.expm1(-x))
+    for_large = jnp.log1p(-jnp.exp(-jnp.where(is_small, 1, x)))
+    return jnp.where(is_small, for_small, for_large)
 
 
 def standardize(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,27 @@ from ftrans.array import Array, Shape, as_array
 from ftrans.lax.operands import cast, promote
 from ftrans.lax.products import resolve_precision
 from ftrans.lax.softmax import logsumexp, softmax
+from ftrans.nn.numerics import working_dtype
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
 from ftrans.primitives.shapes import concatenate, iota_along, permute, reshape, slice_axis
 
 _NAME = "dot_product_attention"
 # Four blocks leave out 3/8 of causal attention's work. More would mostly add compile time.
-_SHORTEST_BLOCK, _MOST_BLOCKS = 128, 4
+_MOST_BLOCKS = 4
+_SHORTEST_BLOCK = 128
+# Blocks begin at multiples of this, so that their rows fill whole vectors.
+_BLOCK_ALIGNMENT = 16
+# A hidden score is this share of the largest float. -inf would make a wholly hidden row NaN.
+_HIDDEN_SHARE = -0.7
+
+
+class _Block(NamedTuple):
+    """The queries from `start` to `stop`, which see no more than the first `keys` keys."""
+
+    start: int
+    stop: int
+    keys: int
 
 
 def dot_product_attention(
@@ -56,35 +70,30 @@ def dot_product_attention(
     query, key, value = promote(query, key, value, inexact=True)
     _check_operands(query.shape, key.shape, value.shape)
     outer_shape, result_type = query.shape[:-1], query.type
-    dtype = promotion.float32 if query.dtype.itemsize == 2 else query.dtype
+    dtype = working_dtype(query.dtype)
     query, key, value = (_with_rank_four(cast(x, dtype)) for x in (query, key, value))
     batch, queries, heads, width = query.shape
-    shape = (batch, heads, queries, key.shape[1])
+    keys = key.shape[1]
+    shape = (batch, heads, queries, keys)
 
     scale = 1 / math.sqrt(max(width, 1)) if scale is None else scale
     bias = None if bias is None else cast(_for_scores("bias", bias, shape), dtype)
     masks = [*_position_masks(shape, is_causal, local_window_size)]
     if mask is not None:
-        masks.append(_for_scores("mask", mask, shape))
-        if masks[-1].dtype != promotion.bool_:
-            raise TypeError(
-                f"{_NAME} needs a boolean mask, but got {masks[-1].type}. "
-                "Pass what is to be added to the scores as `bias`."
-            )
+        masks.append(_checked_mask(mask, shape))
     if key_value_seq_lengths is not None:
         masks.append(_within("key_value_seq_lengths", key_value_seq_lengths, shape, 3))
     if query_seq_lengths is not None:
-        masks.append(_within("query_seq_lengths", query_seq_lengths, shape, 2))
+        real_queries = _within("query_seq_lengths", query_seq_lengths, shape, 2)
+        masks.append(real_queries)
+
     # With no mask but the causal one every query sees a key, so hidden blocks can be left out.
-    blocks = (
-        _causal_blocks(queries, shape[3])
-        if is_causal and len(masks) == 1
-        else [(0, queries, shape[3])]
-    )
-    parts = [_attend(query, key, value, bias, masks, scale, *block) for block in blocks]
+    is_only_causal = is_causal and len(masks) == 1
+    blocks = _causal_blocks(queries, keys) if is_only_causal else [_Block(0, queries, keys)]
+    parts = [_attend(query, key, value, bias, masks, scale, block) for block in blocks]
     mixed = concatenate([part for part, _ in parts], 1)
     if query_seq_lengths is not None:
-        mixed = jnp.where(permute(masks[-1], (0, 2, 1, 3)), mixed, 0)
+        mixed = jnp.where(permute(real_queries, (0, 2, 1, 3)), mixed, 0)
     mixed = ew.with_type_of(reshape(mixed, (*outer_shape, value.shape[-1])), result_type)
     if not return_residual:
         return mixed
@@ -93,11 +102,11 @@ def dot_product_attention(
     return mixed, ew.with_type_of(reshape(residual, outer_shape), result_type)
 
 
-def _causal_blocks(queries: int, keys: int) -> list[tuple[int, int, int]]:
-    """Ranges of queries, each with the number of keys that it can see."""
+def _causal_blocks(queries: int, keys: int) -> list[_Block]:
     count = max(min(queries // _SHORTEST_BLOCK, _MOST_BLOCKS), 1)
-    edges = [*(queries * i // count // 16 * 16 for i in range(count)), queries]
-    return [(start, stop, min(stop, keys)) for start, stop in pairwise(edges)]
+    even = [queries * i // count for i in range(count)]
+    edges = [edge - edge % _BLOCK_ALIGNMENT for edge in even] + [queries]
+    return [_Block(start, stop, min(stop, keys)) for start, stop in pairwise(edges)]
 
 
 def _attend(
@@ -107,11 +116,10 @@ def _attend(
     bias: Array | None,
     masks: list[Array],
     scale: Any,
-    start: int,
-    stop: int,
-    keys: int,
+    block: _Block,
 ) -> tuple[Array, Array]:
-    """The result and the scores for the queries from `start` to `stop`, over the first `keys`."""
+    """The result and the scores for one block of queries."""
+    start, stop, keys = block
 
     def own(x: Array) -> Array:
         x = _with_rank_four(x)
@@ -122,10 +130,8 @@ def _attend(
     if bias is not None:
         scores = scores + own(bias)
     if masks:
-        # Not -inf, which would make a row that is wholly hidden NaN.
-        scores = jnp.where(
-            reduce(ew.bit_and, map(own, masks)), scores, -0.7 * float(np.finfo(query.dtype).max)
-        )
+        visible = reduce(ew.bit_and, map(own, masks))
+        scores = jnp.where(visible, scores, _HIDDEN_SHARE * float(np.finfo(query.dtype).max))
     return _mix(softmax(cast(scores, query.dtype)), slice_axis(value, 1, 0, keys)), scores
 
 
@@ -136,7 +142,8 @@ def _product(x: Array, y: Array, formula: str) -> Array:
 
 def _scores(query: Array, key: Array) -> Array:
     """`[batch, heads, queries, keys]`, so that each softmax runs along a contiguous row."""
-    (batch, queries, heads, width), (_, keys, groups, _) = query.shape, key.shape
+    batch, queries, heads, width = query.shape
+    _, keys, groups, _ = key.shape
     if groups == heads:
         return _product(query, key, "bqhw,bkhw->bhqk")
     query = reshape(query, (batch, queries, groups, heads // groups, width))
@@ -144,7 +151,8 @@ def _scores(query: Array, key: Array) -> Array:
 
 
 def _mix(weights: Array, value: Array) -> Array:
-    (batch, heads, queries, keys), (_, _, groups, width) = weights.shape, value.shape
+    batch, heads, queries, keys = weights.shape
+    _, _, groups, width = value.shape
     if groups == heads:
         return _product(weights, value, "bhqk,bkhw->bqhw")
     weights = reshape(weights, (batch, groups, heads // groups, queries, keys))
@@ -180,6 +188,16 @@ def _for_scores(name: str, x: Any, shape: Shape) -> Array:
     return array
 
 
+def _checked_mask(mask: Any, shape: Shape) -> Array:
+    array = _for_scores("mask", mask, shape)
+    if array.dtype != promotion.bool_:
+        raise TypeError(
+            f"{_NAME} needs a boolean mask, but got {array.type}. "
+            "Pass what is to be added to the scores as `bias`."
+        )
+    return array
+
+
 def _position_masks(shape: Shape, is_causal: bool, window: Any) -> Iterator[Array]:
     if not is_causal and window is None:
         return
@@ -187,7 +205,10 @@ def _position_masks(shape: Shape, is_causal: bool, window: Any) -> Iterator[Arra
     if is_causal:
         yield key <= query
     if window is not None:
-        before, after = window if isinstance(window, (tuple, list)) else (window, window)
+        sides = window if isinstance(window, (tuple, list)) else (window, window)
+        if len(sides) != 2:
+            raise ValueError(f"{_NAME}: local_window_size is a number or a pair, not {window}.")
+        before, after = sides
         yield (query - key <= before) & (key - query <= after)
 
 

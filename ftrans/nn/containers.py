@@ -4,12 +4,12 @@ import graphlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from ftrans import pytrees, random
 from ftrans.array import Array
 from ftrans.drawing import Drawing, Node
-from ftrans.nn.layer import Layer, Tree, describe
+from ftrans.nn.layer import Layer, Tree, describe, require_parameters
 
 
 class _Container(Layer):
@@ -41,7 +41,11 @@ class _Pass:
     def __init__(
         self, owner: Layer, params: Tree, key: Array | None, state: Tree | None, training: bool
     ) -> None:
-        self.owner, self.params, self.key, self.training = owner, params, key, training
+        require_parameters(owner, params)
+        self.owner = owner
+        self.params = params
+        self.key = key
+        self.training = training
         self.state = None if state is None else dict(state)
         self.children = owner.children()
         self.positions = {name: position for position, name in enumerate(self.children)}
@@ -50,11 +54,9 @@ class _Pass:
         child = self.children[name]
         where = f"In node {name!r} ({describe(child)}) of a {type(self.owner).__name__}"
         try:
-            return (
-                self._call_layer(name, child, inputs)
-                if isinstance(child, Layer)
-                else child(*inputs)
-            )
+            if isinstance(child, Layer):
+                return self._call_layer(name, child, inputs)
+            return child(*inputs)
         except KeyError as error:
             if isinstance(child, Layer) and name not in self.params:
                 raise ValueError(f"{where}: its parameters are missing.") from error
@@ -70,6 +72,7 @@ class _Pass:
 
     def _call_layer(self, name: str, layer: Layer, inputs: Sequence[Any]) -> Any:
         key = None
+        # Only a layer with an `apply` of its own can use a key, so the others are spared a hash.
         if self.key is not None and type(layer).apply is not Layer.apply:
             key = random.fold_in(self.key, self.positions[name])
         state = None if self.state is None else self.state.get(name, {})
@@ -106,10 +109,16 @@ class Sequential(_Container):
         run = _Pass(self, params, key, state, training)
         for name in run.children:
             inputs = (run.call(name, inputs),)
-        return inputs[0] if len(inputs) == 1 else inputs, run.state
+        # Several values remain only if there are no layers.
+        output = inputs[0] if len(inputs) == 1 else inputs
+        return output, run.state
 
 
-_Names = tuple[tuple[str, ...], pytrees.Structure]
+class _Names(NamedTuple):
+    """A pytree of node names, in a form that can be hashed."""
+
+    names: tuple[str, ...]
+    structure: pytrees.Structure
 
 
 @dataclass(frozen=True, init=False)
@@ -139,11 +148,9 @@ class DAG(_Container):
             if not isinstance(name, str):
                 raise TypeError(f"DAG: node names are strings, but got {name!r}.")
         links = tuple(link for chain in edges for link in pairwise(_checked_chain(chain, nodes)))
-        first, last = (
-            _checked_names("inputs", inputs, nodes),
-            _checked_names("outputs", outputs, nodes),
-        )
-        plan = _plan(list(nodes), links, first[0], last[0])
+        first = _checked_names("inputs", inputs, nodes)
+        last = _checked_names("outputs", outputs, nodes)
+        plan = _plan(list(nodes), links, first.names, last.names)
         # The class is frozen, so plain assignment is refused.
         vars(self).update(
             nodes=tuple(nodes.items()), edges=links, _inputs=first, _outputs=last, _plan=plan
@@ -153,12 +160,12 @@ class DAG(_Container):
     @property
     def inputs(self) -> Any:
         """The name, or pytree of names, of the nodes that get the graph's input."""
-        return self._inputs[1].unflatten(self._inputs[0])
+        return self._inputs.structure.unflatten(self._inputs.names)
 
     @property
     def outputs(self) -> Any:
         """The name, or pytree of names, of the nodes whose outputs the graph returns."""
-        return self._outputs[1].unflatten(self._outputs[0])
+        return self._outputs.structure.unflatten(self._outputs.names)
 
     def children(self) -> Mapping[str, Any]:
         return dict(self.nodes)
@@ -172,7 +179,8 @@ class DAG(_Container):
         state: Tree | None = None,
         training: bool = False,
     ) -> tuple[Any, Tree | None]:
-        run, given = _Pass(self, params, key, state, training), self._matched(inputs)
+        run = _Pass(self, params, key, state, training)
+        given = self._matched(inputs)
         values: dict[str, Any] = {}
         for name, sources in self._plan:
             external = [value for target, value in given if target == name]
@@ -181,6 +189,7 @@ class DAG(_Container):
         return structure.unflatten([values[name] for name in names]), run.state
 
     def _matched(self, arguments: tuple[Any, ...]) -> list[tuple[str, Any]]:
+        """Each part of a call's arguments, after the name of the node that it goes to."""
         names, structure = self._inputs
         tree: Any = arguments[0] if len(arguments) == 1 else arguments
         if structure.type in (tuple, list):
@@ -199,7 +208,7 @@ class DAG(_Container):
         """The graph in Graphviz's language. Inputs are rounded, and outputs have two borders."""
         numbers = {name: number for number, (name, _) in enumerate(self.nodes)}
         nodes = [
-            Node((name, describe(node)), name in self._inputs[0], name in self._outputs[0])
+            Node((name, describe(node)), name in self._inputs.names, name in self._outputs.names)
             for name, node in self.nodes
         ]
         return Drawing(nodes, [(numbers[source], numbers[target]) for source, target in self.edges])
@@ -229,7 +238,7 @@ def _checked_names(what: str, tree: Any, nodes: Mapping[str, Any]) -> _Names:
         raise ValueError(f"DAG: {what} must name at least one node.")
     for name in names:
         _require_known(name, nodes, what)
-    return tuple(names), structure
+    return _Names(tuple(names), structure)
 
 
 def _plan(
@@ -244,10 +253,9 @@ def _plan(
     try:
         order = list(graphlib.TopologicalSorter(sources).static_order())
     except graphlib.CycleError as error:
-        raise ValueError(
-            f"DAG: there is a cycle: {' -> '.join(map(repr, error.args[1]))}."
-        ) from None
-    reached, needed = set(inputs), set(outputs)
+        cycle = " -> ".join(map(repr, error.args[1]))
+        raise ValueError(f"DAG: there is a cycle: {cycle}.") from None
+    reached = set(inputs)
     for name in order:
         if not reached.isdisjoint(sources[name]):
             reached.add(name)
@@ -256,6 +264,7 @@ def _plan(
             f"DAG: node {', '.join(map(repr, unreachable))} is unreachable from the inputs. "
             "Connect it, list it in `inputs`, or remove it."
         )
+    needed = set(outputs)
     for name in reversed(order):
         if name in needed:
             needed.update(sources[name])

@@ -13,14 +13,13 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array, literal
 from ftrans.lax.control_flow import scan
-from ftrans.lax.operands import cast, promote
+from ftrans.lax.operands import as_inexact, cast
 from ftrans.lax.softmax import log_softmax
+from ftrans.nn.numerics import widened
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.effects import bounds_check
 from ftrans.primitives.indexing import gather, scatter
@@ -68,7 +67,8 @@ def _forward(emissions: Array, padded: Array, repeats: Array, last: Array) -> tu
     """
 
     def step(state: Pair, frame: Pair) -> tuple[Pair, Pair]:
-        (blank, label), (emitted, skipped) = state, frame
+        blank, label = state
+        emitted, skipped = frame
         spelt, blank_share = _merge(blank, label)
         # A repeated label can only be entered from the blank before it.
         entering = _shifted(ew.select(repeats, blank, spelt), 1, _IMPOSSIBLE)
@@ -89,13 +89,15 @@ def _occupancy(end_share: Array, shares: Pair, repeats: Array, last: Array) -> A
     """The probability that each frame emits each column: the gradient of the total."""
 
     def step(state: Pair, frame: Pair) -> tuple[Pair, Array]:
-        (blank, label), (blank_share, label_share) = state, frame
+        blank, label = state
+        blank_share, label_share = frame
         stayed = label * label_share
         left = _shifted(label - stayed, -1, 0)
         spelt = ew.select(repeats, blank, blank + left)
         from_blank = spelt * blank_share
-        before = ew.select(repeats, from_blank + left, from_blank), stayed + (spelt - from_blank)
-        return (flushed(before[0]), flushed(before[1])), label
+        earlier_blank = ew.select(repeats, from_blank + left, from_blank)
+        earlier_label = stayed + (spelt - from_blank)
+        return (flushed(earlier_blank), flushed(earlier_label)), label
 
     def flushed(probability: Array) -> Array:
         return ew.select(probability < math.exp(_NEGLIGIBLE), 0, probability)
@@ -108,7 +110,8 @@ def _occupancy(end_share: Array, shares: Pair, repeats: Array, last: Array) -> A
 
 @custom_jvp
 def _log_likelihood(emissions: Array, padded: Array, repeats: Array, last: Array) -> Array:
-    return _forward(emissions, padded, repeats, last)[0][0]
+    (total, _), _ = _forward(emissions, padded, repeats, last)
+    return total
 
 
 @_log_likelihood.defjvp
@@ -120,7 +123,7 @@ def _log_likelihood_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...])
 
 def _checked_frames(name: str, logits: Any, paddings: Any, blank_id: int) -> Pair:
     """The logits, and a mask of the padded frames."""
-    (logits,), paddings = promote(logits, inexact=True), jnp.asarray(paddings)
+    logits, paddings = as_inexact(logits), jnp.asarray(paddings)
     if logits.ndim != 3 or paddings.shape != logits.shape[:2]:
         raise ValueError(
             f"{name} needs logits of shape [batch, frames, classes] and logit_paddings of shape "
@@ -150,7 +153,8 @@ def ctc_loss(
     if labels.type.kind not in "iu":
         raise TypeError(f"ctc_loss needs integer labels, but got {labels.type}.")
     lengths = (label_paddings == 0).sum(1, keepdims=True)
-    labels = cast(labels, promotion.int32) if labels.dtype.itemsize < 4 else labels
+    if labels.dtype.itemsize < 4:  # a narrow dtype may not hold `blank_id`
+        labels = cast(labels, promotion.int32)
     labels = ew.select(iota_along(labels.shape, 1) < lengths, labels, blank_id)
     bounds_check(labels, logits.shape[2], 2, allow_negative=False, what="label")
     blank = literal(blank_id, promotion.int32)
@@ -159,12 +163,13 @@ def ctc_loss(
     last = iota_along(columns.shape, 1) == lengths
 
     # Whatever a padded frame holds, even NaN, it gets no gradient.
-    wide = cast(logits, promotion.float32) if logits.dtype.itemsize == 2 else logits
-    log_probabilities = log_softmax(ew.select(padded[:, :, None], 0, wide))
+    log_probabilities = log_softmax(ew.select(padded[:, :, None], 0, widened(logits)))
     floored = ew.select(log_probabilities < _IMPOSSIBLE, _IMPOSSIBLE, log_probabilities)
     emissions = permute(gather(permute(floored, (0, 2, 1)), [columns], 1), (2, 0, 1))
     total = _log_likelihood(emissions, padded.T[:, :, None], repeats, last)
-    return ew.with_type_of(ew.select(total < _IMPOSSIBLE / 2, np.inf, 0 - total), logits.type)
+    # `0 - total`, since `-total` would make the loss of a certain alignment -0.0.
+    losses = ew.select(total < _IMPOSSIBLE / 2, math.inf, 0 - total)
+    return ew.with_type_of(losses, logits.type)
 
 
 def ctc_greedy_decode(logits: Any, logit_paddings: Any = None, blank_id: int = 0) -> Pair:

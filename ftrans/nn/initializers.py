@@ -9,6 +9,7 @@ from ftrans import numpy as jnp
 from ftrans import promotion, random
 from ftrans.array import Array
 from ftrans.lax.operands import as_shape, normalize_axes, normalize_axis
+from ftrans.nn.numerics import working_dtype
 from ftrans.promotion import DType
 
 __all__ = [
@@ -37,6 +38,7 @@ Initializer = Callable[..., Array]
 Axes = int | Sequence[int]
 
 # The standard deviations of a standard normal cut off at a magnitude of 2, real and complex.
+# JAX's complex one is 0.9531, which makes its values 1% too large.
 _TRUNCATED_SPREAD = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(2**0.5))
 _TRUNCATED_COMPLEX_SPREAD = math.sqrt(1 - 4 / math.expm1(4))
 
@@ -73,12 +75,12 @@ def constant(value: Any, dtype: Any = None) -> Initializer:
 
 def uniform(scale: Any = 0.01, dtype: Any = None) -> Initializer:
     """Make an initializer that is uniform on [0, `scale`)."""
-    return _initializer(lambda *arguments: random.uniform(*arguments) * scale, dtype)
+    return _initializer(lambda key, shape, dtype: random.uniform(key, shape, dtype) * scale, dtype)
 
 
 def normal(stddev: Any = 0.01, dtype: Any = None) -> Initializer:
     """Make an initializer that is normal with mean 0."""
-    return _initializer(lambda *arguments: random.normal(*arguments) * stddev, dtype)
+    return _initializer(lambda key, shape, dtype: random.normal(key, shape, dtype) * stddev, dtype)
 
 
 def truncated_normal(
@@ -144,7 +146,8 @@ def variance_scaling(
 
     def draw(key: Any, shape: tuple[int, ...], dtype: DType) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
-        return _unit_variance(distribution, key, shape, dtype) * (scale / (fan or 1)) ** 0.5
+        variance = scale / (fan or 1)  # a fan is zero only if there is nothing to draw
+        return _unit_variance(distribution, key, shape, dtype) * variance**0.5
 
     return _initializer(draw, dtype)
 
@@ -179,8 +182,7 @@ def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> In
             raise ValueError(f"orthogonal needs at least two axes, but got shape {shape}.")
         axis = normalize_axis(column_axis, len(shape))
         rows = shape[:axis] + shape[axis + 1 :]
-        wide = promotion.float32 if dtype.itemsize == 2 else dtype
-        matrix = random.orthogonal(key, math.prod(rows), (), wide, shape[axis])
+        matrix = random.orthogonal(key, math.prod(rows), dtype=working_dtype(dtype), m=shape[axis])
         return jnp.moveaxis(matrix.reshape(*rows, shape[axis]), -1, axis) * scale
 
     return _initializer(draw, dtype)

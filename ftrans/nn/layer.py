@@ -51,16 +51,13 @@ class Layer:
         **options: Any,
     ) -> tuple[Any, Tree | None]:
         """Return the output and the next state, which is `None` if `state` is."""
+        require_parameters(self, params)
         return self.forward(params, *inputs, **options), state
 
     @user_facing
     def __call__(self, params: Tree, /, *inputs: Any, **options: Any) -> Any:
         """Like `apply`, but return only the output."""
-        if not isinstance(params, Mapping):
-            raise TypeError(
-                f"{describe(self)} takes its parameters first, as in `layer(params, x)`, but got "
-                f"a {type(params).__name__}. Make them with `layer.init(key)`."
-            )
+        require_parameters(self, params)
         return self.apply(params, *inputs, **options)[0]
 
     def children(self) -> Mapping[str, Any]:
@@ -76,8 +73,11 @@ class Layer:
         """A table of the layers and their parameter counts, which `print(layer)` shows."""
         rows = [("name", "layer", "parameters"), *_rows(self, "")]
         rows.append(("total", describe(self), f"{self.parameter_count():,}"))
-        names, layers, counts = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return "\n".join(f"{a:<{names}}  {b:<{layers}}  {c:>{counts}}" for a, b, c in rows)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            f"{name:<{widths[0]}}  {layer:<{widths[1]}}  {count:>{widths[2]}}"
+            for name, layer, count in rows
+        )
 
     def __str__(self) -> str:
         return self.summary()
@@ -85,10 +85,11 @@ class Layer:
 
 def _rows(layer: Layer, indent: str) -> Iterator[tuple[str, str, str]]:
     for name, child in layer.children().items():
-        count = child.parameter_count() if isinstance(child, Layer) else 0
-        yield indent + name, describe(child), f"{count:,}"
         if isinstance(child, Layer):
+            yield indent + name, describe(child), f"{child.parameter_count():,}"
             yield from _rows(child, indent + "  ")
+        else:
+            yield indent + name, describe(child), "0"
 
 
 def describe(node: Any) -> str:
@@ -107,14 +108,20 @@ def describe(node: Any) -> str:
     return f"{type(node).__name__}({', '.join(shown)})"
 
 
-def require_positive(layer: Layer, *names: str) -> None:
-    """Check that the named fields hold positive integers, or tuples of them."""
+def require_parameters(layer: Layer, params: Any) -> None:
+    if not isinstance(params, Mapping):
+        raise TypeError(
+            f"{describe(layer)} takes its parameters first, as in `layer(params, x)`, but got "
+            f"a {type(params).__name__}. Make them with `layer.init(key)`."
+        )
+
+
+def require_positive(layer: Layer, *names: str, per_axis: bool = False) -> None:
+    """Check that the named fields hold positive integers, or if `per_axis` also tuples of them."""
     for name in names:
         value = getattr(layer, name)
-        entries = value if isinstance(value, tuple) else (value,)
-        if not entries or not all(
-            hasattr(n, "__index__") and operator.index(n) > 0 for n in entries
-        ):
+        entries = value if per_axis and isinstance(value, tuple) and value else (value,)
+        if not all(hasattr(n, "__index__") and operator.index(n) > 0 for n in entries):
             raise ValueError(
                 f"{type(layer).__name__}: {name} must be a positive integer, not {value!r}."
             )
@@ -124,7 +131,8 @@ def checked_input(layer: Layer, x: Any, *axes: int | str) -> Array:
     """`x` as an array whose last axes are `axes`. A name stands for an axis of any extent."""
     array = as_array(x)
     pairs = zip(reversed(axes), reversed(array.shape), strict=False)
-    if array.ndim < len(axes) or any(not isinstance(a, str) and a != b for a, b in pairs):
+    fits = all(isinstance(wanted, str) or wanted == found for wanted, found in pairs)
+    if array.ndim < len(axes) or not fits:
         raise ValueError(
             f"{describe(layer)} needs an input of shape (..., {', '.join(map(str, axes))}), "
             f"but got shape {array.shape}."

@@ -90,7 +90,9 @@ class MultiHeadAttention(Layer):
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "features", "heads", *["key_heads"] * (self.key_heads is not None))
+        require_positive(self, "features", "heads")
+        if self.key_heads is not None:
+            require_positive(self, "key_heads")
         if self.features % self.heads or self.heads % (self.key_heads or 1):
             raise ValueError(
                 f"{describe(self)}: features must be a multiple of heads, and heads of key_heads."
@@ -113,15 +115,17 @@ class MultiHeadAttention(Layer):
     ) -> Array:
         x = checked_input(self, x, "length", self.features)
         context = x if context is None else checked_input(self, context, "length", self.features)
-        leading, projections = x.shape[:-2], self._projections()
+        leading = x.shape[:-2]
         if context.shape[:-2] != leading:
             raise ValueError(
                 f"{describe(self)} got an input of shape {x.shape} and a context of shape "
                 f"{context.shape}, whose leading axes differ."
             )
+        projections = self._projections()
+        width = self.features // self.heads
 
         def split_heads(name: str, source: Array) -> Array:
-            y, width = projections[name](params[name], source), self.features // self.heads
+            y = projections[name](params[name], source)
             return y.reshape(math.prod(leading), y.shape[-2], y.shape[-1] // width, width)
 
         def with_one_batch_axis(extra: Any) -> Any:

@@ -16,15 +16,21 @@ from ftrans.array import Array, as_array, type_of
 from ftrans.lax.operands import as_inexact, cast, promote
 from ftrans.lax.softmax import log_softmax
 from ftrans.nn.activations import softplus
-from ftrans.primitives.effects import bounds_check
+from ftrans.nn.numerics import check_labels, weighted, working_dtype
 from ftrans.primitives.indexing import gather
-from ftrans.settings import active
+
+# The default `ignore_index`, which is PyTorch's.
+_IGNORED = -100
 
 
 def _reduced(name: str, losses: Array, reduction: str) -> Array:
-    if reduction not in ("mean", "sum", "none"):
+    if reduction == "mean":
+        return losses.mean()
+    if reduction == "sum":
+        return losses.sum()
+    if reduction != "none":
         raise ValueError(f"{name}: reduction is 'mean', 'sum' or 'none', not {reduction!r}.")
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+    return losses
 
 
 def _alike(name: str, prediction: Any, target: Any) -> list[Array]:
@@ -35,11 +41,6 @@ def _alike(name: str, prediction: Any, target: Any) -> list[Array]:
             "They must be equal, since a loss never broadcasts: reshape one of them."
         )
     return promote(prediction, target, inexact=True)
-
-
-def _weighted(weight: Any, cost: Array) -> Array:
-    """`weight * cost`, where an infinite cost of weight zero counts for nothing."""
-    return weight * jnp.where((weight == 0) & jnp.isinf(cost), 0, cost)
 
 
 def _class_weights(name: str, weight: Any, scores: Array) -> Array | None:
@@ -73,8 +74,7 @@ def _checked_labels(name: str, scores: Array, target: Any, ignore_index: int) ->
     else:
         counted = jnp.ones(labels.shape, bool)
     labels = jnp.where(counted, labels, 0)
-    if active.settings.check_bounds:
-        bounds_check(labels, scores.shape[-1], scores.ndim - 1, allow_negative=False, what="label")
+    check_labels(labels, scores)
     return cast(labels, promotion.int32), counted
 
 
@@ -92,15 +92,15 @@ def _label_loss(
     shares = cast(counted, dtype)
     if weights is not None:
         shares = shares * gather(weights, [labels])
-        losses = _weighted(shares, losses)
+        losses = weighted(shares, losses)
     if smoothing:
-        costs = -log_probabilities if weights is None else _weighted(weights, -log_probabilities)
-        losses = _weighted(1 - smoothing, losses) + smoothing * costs.mean(-1)
+        costs = -log_probabilities if weights is None else weighted(weights, -log_probabilities)
+        losses = weighted(1 - smoothing, losses) + smoothing * costs.mean(-1)
     losses = jnp.where(counted, losses, 0)
     if reduction != "mean":
         return _reduced(name, losses, reduction)
     # A float16 sum or count overflows long before the mean does.
-    wide = promotion.float32 if dtype.itemsize == 2 else dtype
+    wide = working_dtype(dtype)
     return cast(losses.sum(dtype=wide) / shares.sum(dtype=wide), dtype)
 
 
@@ -109,7 +109,7 @@ def cross_entropy(
     target: Any,
     *,
     weight: Any = None,
-    ignore_index: int = -100,
+    ignore_index: int = _IGNORED,
     label_smoothing: float = 0.0,
     reduction: str = "mean",
 ) -> Array:
@@ -135,14 +135,14 @@ def cross_entropy(
             f"{name} got a prediction of shape {logits.shape} and a floating target of shape "
             f"{logits.shape[:-1]}. If it holds labels, convert it with `.astype(int)`."
         )
-    if ignore_index != -100:
+    if ignore_index != _IGNORED:
         raise ValueError(f"{name}: ignore_index needs integer labels, not probabilities.")
     logits, shares = _alike(name, logits, target)
     if label_smoothing:
         shares = (1 - label_smoothing) * shares + label_smoothing / logits.shape[-1]
     if weights is not None:
         shares = shares * weights
-    return _reduced(name, _weighted(shares, -log_softmax(logits)).sum(-1), reduction)
+    return _reduced(name, weighted(shares, -log_softmax(logits)).sum(-1), reduction)
 
 
 def nll_loss(
@@ -150,7 +150,7 @@ def nll_loss(
     target: Any,
     *,
     weight: Any = None,
-    ignore_index: int = -100,
+    ignore_index: int = _IGNORED,
     reduction: str = "mean",
 ) -> Array:
     """Minus the log-probability in `prediction` of each label. See `cross_entropy`."""
@@ -181,6 +181,8 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
     prediction, target = _alike("huber_loss", prediction, target)
+    if prediction.type.kind == "c":
+        raise TypeError(f"huber_loss needs real numbers, but got {prediction.type}.")
     error = prediction - target
     slope = jnp.where(error > delta, delta, jnp.where(error < -delta, -delta, error))
     return _reduced("huber_loss", slope * (error - 0.5 * slope), reduction)
@@ -206,8 +208,8 @@ def binary_cross_entropy_with_logits(
             return values
         return values * jnp.broadcast_to(cast(jnp.asarray(factor), logits.dtype), logits.shape)
 
-    positive = _weighted(scaled(scaled(target, pos_weight), weight), softplus(-logits))
-    negative = _weighted(scaled(1 - target, weight), softplus(logits))
+    positive = weighted(scaled(scaled(target, pos_weight), weight), softplus(-logits))
+    negative = weighted(scaled(1 - target, weight), softplus(logits))
     return _reduced(name, positive + negative, reduction)
 
 
@@ -219,13 +221,15 @@ def kl_div(
     With `log_target`, the target holds log-probabilities too. As in PyTorch, `"mean"` averages
     over all elements; `"batchmean"` divides the sum by the first axis, which gives the divergence.
     """
+    if reduction not in (known := ["mean", "batchmean", "sum", "none"]):
+        raise ValueError(f"kl_div: reduction is one of {known}, not {reduction!r}.")
     scores, target = _alike("kl_div", prediction, target)
-    absent = target == (-math.inf if log_target else 0)
+    # A target of probability zero gets a finite logarithm, which its share then cancels.
     if log_target:
-        shares, logs = jnp.exp(target), jnp.where(absent, 0, target)
+        shares, logs = jnp.exp(target), jnp.where(target == -math.inf, 0, target)
     else:
-        shares, logs = target, jnp.log(jnp.where(absent, 1, target))
-    losses = _weighted(shares, logs - scores)
+        shares, logs = target, jnp.log(jnp.where(target == 0, 1, target))
+    losses = weighted(shares, logs - scores)
     if reduction == "batchmean":
         return losses.sum() / (len(losses) if losses.ndim else 1)
     return _reduced("kl_div", losses, reduction)

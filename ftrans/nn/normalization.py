@@ -6,8 +6,9 @@ from typing import Any
 from ftrans import lax, promotion, random
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.lax.operands import cast, promote
+from ftrans.lax.operands import as_inexact, cast
 from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
+from ftrans.nn.numerics import widened
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,10 @@ class _Norm(Layer):
 
     def _input(self, x: Any) -> tuple[Array, Array]:
         """The input, and the same in at least 32 bits, since squares soon overflow float16."""
-        (x,) = promote(checked_input(self, x, self.features), inexact=True)
-        return x, cast(x, promotion.float32) if x.dtype.itemsize == 2 else x
+        x = as_inexact(checked_input(self, x, self.features))
+        if x.type.kind == "c":
+            raise TypeError(f"{describe(self)} needs real numbers, but got {x.type}.")
+        return x, widened(x)
 
     def _scaled(self, params: Tree, x: Array, centred: Array, variance: Array) -> Array:
         return cast(centred * lax.rsqrt(variance + self.epsilon), x.dtype) * params["scale"]
@@ -87,19 +90,26 @@ class BatchNorm(_Norm):
         training: bool = False,
     ) -> tuple[Array, Tree | None]:
         x, wide = self._input(x)
+        if state is not None and not ("mean" in state and "variance" in state):
+            raise ValueError(
+                f"{describe(self)} got a state without its running statistics. "
+                "Make the state with `init_state()`."
+            )
         if state is not None and not training:
             y = self._scaled(params, x, wide - state["mean"], jnp.asarray(state["variance"]))
             return y + params["bias"], state
-        count, axes = x.size // self.features, tuple(range(x.ndim - 1))
+        count = x.size // self.features
         if count < 2:
             raise ValueError(
                 f"{describe(self)} cannot take statistics over an input of shape {x.shape}. "
                 "Pass a whole batch (not one example under `vmap`), or `state=` outside training."
             )
+        axes = tuple(range(x.ndim - 1))
         mean = wide.mean(axes)
         centred = wide - mean
         variance = (centred * centred).mean(axes)
         if state is not None:
+            # The running variance stands for all the data, so it is the unbiased estimate.
             seen = {"mean": mean, "variance": variance * (count / (count - 1))}
             state = {name: self._moved(state[name], seen[name]) for name in seen}
         return self._scaled(params, x, centred, variance) + params["bias"], state
@@ -134,4 +144,5 @@ class Dropout(Layer):
         if key is None:
             raise ValueError(f"{describe(self)} needs a random key in training. Pass `key=`.")
         kept = random.bernoulli(key, 1.0 - self.rate, x.shape)
-        return jnp.where(kept, x * (1 / (1 - self.rate) if self.rate < 1 else 0.0), 0), state
+        gain = 1 / (1 - self.rate) if self.rate < 1 else 0.0
+        return jnp.where(kept, x * gain, 0), state

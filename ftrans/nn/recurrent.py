@@ -35,6 +35,7 @@ class _Recurrent(Layer):
         }
 
     def _carry(self, zeros: Array) -> Any:
+        """The carry to start from, as users see it."""
         raise NotImplementedError
 
     def _cell(self, params: Tree, carry: Carry, projected: Array) -> Carry:
@@ -51,16 +52,21 @@ class _Recurrent(Layer):
         return_carry: bool = False,
     ) -> Any:
         xs = checked_input(self, xs, "time", self.in_features)
+        by_step = jnp.moveaxis(xs, -2, 0)
+        live = None if lengths is None else self._live_steps(lengths, xs)
+        if live is not None:
+            # Whatever the padding holds, even NaN, it must not reach the gradient.
+            by_step = jnp.where(live, by_step, 0)
         # One large product for all steps is far quicker than a small one in each.
-        projected = jnp.moveaxis(xs, -2, 0) @ params["input"] + params["bias"]
+        projected = by_step @ params["input"] + params["bias"]
         blank = self._carry(jnp.zeros((*xs.shape[:-2], self.hidden_features), projected.dtype))
         start, structure = pytrees.flatten(blank)
         if carry is not None:
             start = self._checked_carry(carry, start)
-        live = None if lengths is None else self._live_steps(lengths, xs)
 
         def step(old: Carry, inputs: tuple[Array, Array | None]) -> tuple[Carry, Array]:
-            new, present = self._cell(params, old, inputs[0]), inputs[1]
+            x, present = inputs
+            new = self._cell(params, old, x)
             if present is None:
                 return new, new[0]
             kept = tuple(jnp.where(present, a, b) for a, b in zip(new, old, strict=True))
@@ -72,7 +78,8 @@ class _Recurrent(Layer):
 
     def _checked_carry(self, carry: Any, blank: list[Array]) -> list[Array]:
         given = [as_array(leaf) for leaf in pytrees.flatten(carry)[0]]
-        shapes, wanted = ([leaf.shape for leaf in leaves] for leaves in (given, blank))
+        shapes = [leaf.shape for leaf in given]
+        wanted = [leaf.shape for leaf in blank]
         if shapes != wanted:
             raise ValueError(f"{describe(self)} needs a carry of shapes {wanted}, not {shapes}.")
         return given
@@ -85,7 +92,8 @@ class _Recurrent(Layer):
                 f"{describe(self)} got lengths of shape {lengths.shape} for an input of shape "
                 f"{xs.shape}. It needs one for each sequence."
             )
-        return jnp.arange(xs.shape[-2]).reshape(-1, *[1] * (xs.ndim - 1)) < lengths[..., None]
+        steps = jnp.arange(xs.shape[-2])
+        return jnp.expand_dims(steps, tuple(range(1, xs.ndim))) < lengths[..., None]
 
 
 class LSTM(_Recurrent):
@@ -97,7 +105,8 @@ class LSTM(_Recurrent):
     """
 
     def init(self, key: Array) -> Tree:
-        params, width = self._weights(key, 4), self.hidden_features
+        params = self._weights(key, gates=4)
+        width = self.hidden_features
         # An open forget gate lets gradients reach early steps from the start.
         return params | {"bias": params["bias"].at[width : 2 * width].set(1)}
 
@@ -119,14 +128,16 @@ class GRU(_Recurrent):
 
     def init(self, key: Array) -> Tree:
         bias = jnp.zeros(self.hidden_features, self.dtype)
-        return self._weights(key, 3) | {"candidate_bias": bias}
+        return self._weights(key, gates=3) | {"candidate_bias": bias}
 
     def _carry(self, zeros: Array) -> Any:
         return zeros
 
     def _cell(self, params: Tree, carry: Carry, projected: Array) -> Carry:
         (hidden,) = carry
-        given, recalled = jnp.split(projected, 3, -1), jnp.split(hidden @ params["hidden"], 3, -1)
-        reset, update = sigmoid(given[0] + recalled[0]), sigmoid(given[1] + recalled[1])
+        given = jnp.split(projected, 3, -1)
+        recalled = jnp.split(hidden @ params["hidden"], 3, -1)
+        reset = sigmoid(given[0] + recalled[0])
+        update = sigmoid(given[1] + recalled[1])
         candidate = jnp.tanh(given[2] + reset * (recalled[2] + params["candidate_bias"]))
         return (candidate + update * (hidden - candidate),)

@@ -7,15 +7,17 @@ The length of `kernel_size` or `window` is the number of spatial axes; an intege
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
 from typing import Any
 
 from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.lax.operands import promote
+from ftrans.lax.operands import as_inexact, cast, promote
 from ftrans.nn.initializers import Initializer
 from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
 from ftrans.nn.linear import LECUN_NORMAL
+from ftrans.nn.numerics import widened
 
 Extents = int | tuple[int, ...]
 
@@ -31,6 +33,7 @@ def _freeze(layer: Layer, *names: str) -> None:
 
 
 def _per_axis(layer: Layer, value: Any, count: int | None = None) -> tuple[Any, ...]:
+    """One entry for each of `count` axes. With no count, a single number means two axes."""
     if not isinstance(value, tuple):
         return (value,) * (count or 2)
     if count not in (None, len(value)):
@@ -39,11 +42,14 @@ def _per_axis(layer: Layer, value: Any, count: int | None = None) -> tuple[Any, 
 
 
 def _padding(layer: Layer, padding: Any, count: int) -> Any:
-    if padding in ("SAME", "VALID"):
+    if isinstance(padding, str) and padding in ("SAME", "VALID"):
         return padding
-    if isinstance(padding, str):
-        raise ValueError(f"{describe(layer)}: padding is 'SAME', 'VALID' or numbers.")
-    return [_per_axis(layer, width, 2) for width in _per_axis(layer, padding, count)]
+    pairs = [_per_axis(layer, width, 2) for width in _per_axis(layer, padding, count)]
+    if not all(isinstance(width, Integral) for pair in pairs for width in pair):
+        raise ValueError(
+            f"{type(layer).__name__}: padding is 'SAME', 'VALID' or integers, not {padding!r}."
+        )
+    return pairs
 
 
 def _over_images(layer: Layer, x: Array, count: int, function: Callable[[Array], Array]) -> Array:
@@ -79,10 +85,11 @@ class Conv(Layer):
     def __post_init__(self) -> None:
         extents = "kernel_size", "stride", "dilation"
         _freeze(self, *extents, "padding")
-        require_positive(self, *extents, "in_channels", "out_channels", "groups")
+        require_positive(self, *extents, per_axis=True)
+        require_positive(self, "in_channels", "out_channels", "groups")
         if self.in_channels % self.groups or self.out_channels % self.groups:
             raise ValueError(f"{describe(self)}: both channel counts must be multiples of groups.")
-        self._geometry()
+        self._geometry()  # checks that the options agree on the number of axes
 
     def _geometry(self) -> dict[str, Any]:
         count = len(_per_axis(self, self.kernel_size))
@@ -123,8 +130,10 @@ class _Pool(Layer):
 
     def __post_init__(self) -> None:
         _freeze(self, "window", "stride", "padding")
-        require_positive(self, "window", *["stride"] * (self.stride is not None))
-        self._geometry()
+        require_positive(self, "window", per_axis=True)
+        if self.stride is not None:
+            require_positive(self, "stride", per_axis=True)
+        self._geometry()  # checks that the options agree on the number of axes
 
     def _geometry(self) -> tuple[Any, ...]:
         window = _per_axis(self, self.window)
@@ -133,13 +142,15 @@ class _Pool(Layer):
         padding = padding if isinstance(padding, str) else [(0, 0), *padding, (0, 0)]
         return (1, *window, 1), (1, *stride, 1), padding
 
-    def _reduce(self, x: Any, start: float, combine: Callable[..., Array]) -> Array:
+    def _input(self, x: Any) -> Array:
+        count = len(_per_axis(self, self.window))
+        return as_inexact(checked_input(self, x, *["space"] * count, "channels"))
+
+    def _reduce(self, x: Array, start: float, combine: Callable[..., Array]) -> Array:
         def reduce(images: Array) -> Array:
             return lax.reduce_window(images, start, combine, *self._geometry())
 
-        count = len(_per_axis(self, self.window))
-        (x,) = promote(checked_input(self, x, *["space"] * count, "channels"), inexact=True)
-        return _over_images(self, x, count, reduce)
+        return _over_images(self, x, len(_per_axis(self, self.window)), reduce)
 
 
 class MaxPool(_Pool):
@@ -149,14 +160,16 @@ class MaxPool(_Pool):
     """
 
     def forward(self, params: Tree, x: Any) -> Array:
-        return self._reduce(x, -math.inf, lax.max)
+        return self._reduce(self._input(x), -math.inf, lax.max)
 
 
 class AvgPool(_Pool):
     """The mean of each window, in which padding counts as zeros. See `MaxPool`."""
 
     def forward(self, params: Tree, x: Any) -> Array:
-        return self._reduce(x, 0.0, lax.add) / math.prod(_per_axis(self, self.window))
+        x = self._input(x)
+        totals = self._reduce(widened(x), 0.0, lax.add)
+        return cast(totals / math.prod(_per_axis(self, self.window)), x.dtype, x.type.weak)
 
 
 @dataclass(frozen=True)

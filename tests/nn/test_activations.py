@@ -121,3 +121,12 @@ def test_agrees_with_jax_also_at_corners(name):
     x = np.float32([-6, -3, -1, 0, 0.5, 1, 3, 6])
     ours = ftrans.jvp(getattr(nn, name), (x,), (x + 7,))
     assert_allclose(ours, jax.jvp(getattr(jax.nn, name), (x,), (x + 7,)), rtol=1e-4, atol=1e-5)
+
+
+def test_relu6_of_integers_is_floating():
+    assert_array_equal(nn.relu6(np.int32([-1, 2, 9])), np.float32([0, 2, 6]), strict=True)
+
+
+def test_logmeanexp_counts_more_elements_than_half_precision_can():
+    found = nn.logmeanexp(np.full(70000, 2, np.float16))
+    assert_array_equal(found, np.float16(2), strict=True)

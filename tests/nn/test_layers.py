@@ -134,15 +134,58 @@ def test_attention_masks_and_context():
     assert_allclose(layer(params, X[0, 0, 2:3], X[0, 0, :3]), causal[0, 0, 2:3])
 
 
-def test_bad_input():
-    with pytest.raises(ValueError, match=r"Linear\(3, 2\).*\(2, 5, 6, 4\)"):
-        nn.Linear(3, 2)({}, X)
-    with pytest.raises(TypeError, match="parameters first"):
-        nn.Linear(4, 2)(X)
-    with pytest.raises(ValueError, match="out_features"):
-        nn.Linear(4, 2.5)
-    with pytest.raises(ValueError, match="window does not fit"):
-        nn.MaxPool(7)({}, X)
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_what_padding_holds_does_not_reach_the_gradient(kind):
+    params, xs = random_params(layer := kind(4, 3)), X[0, 0]
+    padded = np.concatenate([xs, np.full((2, 4), np.nan)])
+    found = ftrans.grad(lambda p: layer(p, padded, lengths=len(xs)).sum())(params)
+    expected = ftrans.grad(lambda p: layer(p, xs).sum())(params)
+    ftrans.tree.map(assert_allclose, found, expected)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ftrans.jit])
+def test_an_average_fits_half_precision_where_the_sum_does_not(transform):
+    y = transform(lambda x: nn.AvgPool(3)({}, x))(np.full((3, 3, 1), 1e4, np.float16))
+    assert_array_equal(y, np.float16([[[1e4]]]), strict=True)
+
+
+def call(layer, *inputs, **options):
+    return layer(layer.init(KEY), *inputs, **options)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: nn.Linear(3, 2)({}, X), ValueError, r"Linear\(3, 2\).*\(2, 5, 6, 4\)"),
+        (lambda: nn.Linear(4, 2)(X), TypeError, "parameters first"),
+        (lambda: nn.Linear(4, 2).apply(X), TypeError, "parameters first"),
+        (lambda: nn.Sequential(nn.relu).apply(X), TypeError, "parameters first"),
+        (lambda: nn.Layer()({}, X), NotImplementedError, "`forward` or `apply`"),
+        (lambda: nn.Linear(4, 2.5), ValueError, "out_features"),
+        (lambda: nn.Linear((3, 4), 2), ValueError, "in_features"),
+        (lambda: call(nn.Embedding(4, 2), X), TypeError, "needs integers"),
+        (lambda: nn.MaxPool(7)({}, X), ValueError, "window does not fit"),
+        (lambda: nn.MaxPool(()), ValueError, "window"),
+        (lambda: nn.MaxPool(2, stride=0), ValueError, "stride"),
+        (lambda: nn.MaxPool(2, stride=(1, 1, 1)), ValueError, "2 spatial axes"),
+        (lambda: nn.Conv(4, 2, 3, padding="full"), ValueError, "padding is"),
+        (lambda: nn.Conv(4, 2, 3, padding=1.5), ValueError, "padding is"),
+        (lambda: nn.Conv(4, 3, 3, groups=2), ValueError, "multiples of groups"),
+        (lambda: nn.LayerNorm(4, epsilon=-1), ValueError, "epsilon"),
+        (lambda: call(nn.LayerNorm(4), 1j * X), TypeError, "real numbers"),
+        (lambda: nn.BatchNorm(4, momentum=2), ValueError, "momentum"),
+        (lambda: call(nn.BatchNorm(4), X, state={}), ValueError, "init_state"),
+        (lambda: nn.Dropout(1.5), ValueError, "rate"),
+        (lambda: call(nn.LSTM(4, 3), X, carry=np.zeros(3)), ValueError, "carry of shapes"),
+        (lambda: call(nn.GRU(4, 3), X, lengths=[1, 2]), ValueError, "each sequence"),
+        (lambda: nn.MultiHeadAttention(4, 3), ValueError, "multiple of heads"),
+        (lambda: nn.MultiHeadAttention(4, 2, key_heads=0), ValueError, "key_heads"),
+        (lambda: call(nn.MultiHeadAttention(4, 2), X, X[0]), ValueError, "leading axes"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()
 
 
 @pytest.mark.peers
