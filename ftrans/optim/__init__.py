@@ -5,6 +5,8 @@ An optimizer is a chain of gradient transformations, each a pair of pure functio
     state = optimizer.init(params)
     updates, state = optimizer.update(grads, state, params)
     params = apply_updates(params, updates)
+
+What optax has belongs here. Layers, and losses that reduce as PyTorch's do, belong in `ftrans.nn`.
 """
 
 from ftrans import boundary as _boundary

@@ -13,8 +13,12 @@ from ftrans.lax.operands import cast
 Params: TypeAlias = Any
 Updates: TypeAlias = Any
 OptState: TypeAlias = Any
+# A hyperparameter is an array under `inject_hyperparams`, and when it is differentiated.
+Scalar: TypeAlias = float | Array
 Schedule: TypeAlias = Callable[[Any], Any]
-ScalarOrSchedule: TypeAlias = float | Array | Schedule
+ScalarOrSchedule: TypeAlias = Scalar | Schedule
+# What `update` returns.
+Step: TypeAlias = tuple[Updates, OptState]
 
 
 class GradientTransformation(NamedTuple):
@@ -40,7 +44,7 @@ def with_extra_args_support(tx: GradientTransformation) -> GradientTransformatio
         advice = " Call it, as in `adam(1e-3)`." if callable(tx) else ""
         raise TypeError(f"Expected a gradient transformation, but got {tx!r}.{advice}")
 
-    def update(updates: Updates, state: OptState, params: Params = None, **_: Any) -> Any:
+    def update(updates: Updates, state: OptState, params: Params = None, **_: Any) -> Step:
         return tx.update(updates, state, params)
 
     return GradientTransformationExtraArgs(tx.init, update)
@@ -49,7 +53,7 @@ def with_extra_args_support(tx: GradientTransformation) -> GradientTransformatio
 def stateless(f: Callable[[Updates, Params], Updates]) -> GradientTransformation:
     """The transformation that turns `updates` into `f(updates, params)`."""
 
-    def update(updates: Updates, state: OptState, params: Params = None) -> Any:
+    def update(updates: Updates, state: OptState, params: Params = None) -> Step:
         return f(updates, params), state
 
     return GradientTransformation(lambda params: EmptyState(), update)
@@ -80,7 +84,8 @@ def apply_updates(params: Params, updates: Updates) -> Params:
     """`params + updates`, leaf by leaf. Each parameter keeps its dtype."""
 
     def add(param: Any, update: Any) -> Array:
-        type, total = type_of(param), jnp.add(param, update)
+        type = type_of(param)
+        total = jnp.add(param, update)
         if total.shape != type.shape:
             raise ValueError(
                 f"An update of shape {jnp.shape(update)} would turn a parameter of shape "
@@ -91,7 +96,7 @@ def apply_updates(params: Params, updates: Updates) -> Params:
     return map_leaves(add, params, updates)
 
 
-def incremental_update(new_tensors: Params, old_tensors: Params, step_size: Any) -> Params:
+def incremental_update(new_tensors: Params, old_tensors: Params, step_size: Scalar) -> Params:
     """Move the old values the fraction `step_size` of the way to the new ones."""
     rest = 1.0 - step_size
     return map_leaves(lambda new, old: step_size * new + rest * old, new_tensors, old_tensors)
@@ -134,14 +139,28 @@ def require_params(name: str, params: Params) -> None:
         )
 
 
-def per_dtype(scalar_in: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def require_visible(eps: Scalar, params: Params) -> None:
+    """Refuse an `eps` that rounds to zero, so that it no longer guards a division."""
+    if not isinstance(eps, float) or eps == 0:
+        return
+    for path, param in tree_util.tree_leaves_with_path(params):
+        dtype = type_of(param).dtype
+        if promotion.is_inexact(dtype) and np.asarray(eps, dtype) == 0:
+            raise ValueError(
+                f"params{tree_util.keystr(path)} is {dtype}, in which an eps of {eps} is zero, so "
+                "a small gradient would give infinity or NaN. Keep the parameters in a wider "
+                f"dtype, or use an eps of at least {float(jnp.finfo(dtype).tiny):.2g}."
+            )
+
+
+def per_dtype(scalar_in: Callable[[promotion.DType], Any]) -> Callable[[Any], Array]:
     """Turn `scalar_in(dtype)` into a function of a leaf, which works once for each real dtype.
 
     This keeps a step's scalars out of the work that is done for each leaf.
     """
-    scalars: dict[promotion.DType, Any] = {}
+    scalars: dict[promotion.DType, Array] = {}
 
-    def scalar_for(leaf: Any) -> Any:
+    def scalar_for(leaf: Any) -> Array:
         dtype = promotion.real_dtype(promotion.inexact_dtype(type_of(leaf).dtype))
         if dtype not in scalars:
             # Weak, so that a parameter that is a Python float stays one.

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 from ftrans import numpy as jnp
 from ftrans import tree_util
 from ftrans.array import Array
+from ftrans.lax.operands import as_inexact
+from ftrans.nn.numerics import widened
 from ftrans.optim import tree
 from ftrans.optim.base import (
     GradientTransformation,
     Params,
+    Scalar,
+    Step,
     Updates,
     map_leaves,
     require_params,
@@ -29,44 +33,46 @@ def global_norm(updates: Updates) -> Array:
     return tree.norm(updates)
 
 
-def _shrinkage(square: Array, limit: Any) -> tuple[Array, Array]:
+def _shrinkage(square: Array, limit: Scalar) -> tuple[Array, Array]:
     """The factor that brings `sqrt(square)` down to `limit`, and whether it is within it anyway."""
     within = square <= limit * limit
     return jnp.where(within, 1, limit / jnp.sqrt(jnp.where(within, 1, square))), within
 
 
 def _widened(x: Any) -> Array:
-    """In float16 the square of 256 overflows, and clipping is for just such values."""
-    x = jnp.asarray(x)
-    return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
+    """The square of 256 overflows float16, and clipping is for just such values."""
+    return widened(as_inexact(x))
 
 
-def clip(max_delta: Any) -> GradientTransformation:
+def clip(max_delta: Scalar) -> GradientTransformation:
     """Move each element into `[-max_delta, max_delta]`."""
     return stateless(lambda updates, params: tree.clip(updates, -max_delta, max_delta))
 
 
-def clip_by_global_norm(max_norm: Any) -> GradientTransformation:
+def clip_by_global_norm(max_norm: Scalar) -> GradientTransformation:
     """Shrink all the updates by one factor, if that is needed to bring their norm to `max_norm`."""
 
     def shrink(updates: Updates, params: Params) -> Updates:
         square = tree.norm(map_leaves(_widened, updates), squared=True)
-        return scaled(_shrinkage(square, max_norm)[0], updates)
+        factor, _ = _shrinkage(square, max_norm)
+        return scaled(factor, updates)
 
     return stateless(shrink)
 
 
-def clip_by_block_rms(threshold: Any) -> GradientTransformation:
+def clip_by_block_rms(threshold: Scalar) -> GradientTransformation:
     """Shrink each leaf whose root mean square is above `threshold`."""
 
     def shrink(g: Array) -> Array:
-        return scaled(_shrinkage(jnp.mean(squared_magnitude(_widened(g))), threshold)[0], g)
+        factor, _ = _shrinkage(jnp.mean(squared_magnitude(_widened(g))), threshold)
+        return scaled(factor, g)
 
     return stateless(lambda updates, params: map_leaves(shrink, updates))
 
 
-def per_example_global_norm_clip(grads: Any, l2_norm_clip: Any) -> tuple[Any, Array]:
+def per_example_global_norm_clip(grads: Any, l2_norm_clip: Scalar) -> tuple[Any, Array]:
     """Clip each example's gradient, along axis 0. Returns their sum and how many were clipped."""
+    grads = map_leaves(as_inexact, grads)
     shapes = [jnp.shape(g) for g in tree_util.tree_leaves(grads)]
     if not shapes or not all(shape and shape[0] == shapes[0][0] for shape in shapes):
         raise ValueError(
@@ -85,14 +91,15 @@ def per_example_global_norm_clip(grads: Any, l2_norm_clip: Any) -> tuple[Any, Ar
 def zero_nans() -> GradientTransformation:
     """Replace each NaN in the updates by zero."""
 
-    def update(updates: Updates, state: ZeroNansState, params: Params = None) -> Any:
+    def init(params: Params) -> ZeroNansState:
+        return ZeroNansState(map_leaves(lambda _: jnp.asarray(False), params))
+
+    def update(updates: Updates, state: ZeroNansState, params: Params = None) -> Step:
         nans = map_leaves(jnp.isnan, updates)
         cleaned = map_leaves(lambda g, nan: jnp.where(nan, 0, g), updates, nans)
         return cleaned, ZeroNansState(map_leaves(jnp.any, nans))
 
-    return GradientTransformation(
-        lambda params: ZeroNansState(map_leaves(lambda _: jnp.asarray(False), params)), update
-    )
+    return GradientTransformation(init, update)
 
 
 def keep_params_nonnegative() -> GradientTransformation:

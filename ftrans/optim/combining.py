@@ -9,6 +9,7 @@ from ftrans.optim.base import (
     GradientTransformationExtraArgs,
     OptState,
     Params,
+    Step,
     Updates,
     set_to_zero,
     with_extra_args_support,
@@ -31,40 +32,49 @@ class PartitionState(NamedTuple):
     inner_states: dict[Hashable, MaskedState]
 
 
+def _foreign_state(length: int) -> ValueError:
+    return ValueError(
+        f"This chain of {length} transformations got a state that its `init` did not make. "
+        "The order of arguments is `update(updates, state, params)`."
+    )
+
+
 def chain(*args: GradientTransformation) -> GradientTransformationExtraArgs:
     """Apply the transformations one after another. The state is a tuple of theirs."""
     links = [with_extra_args_support(link) for link in args]
 
-    def update(updates: Updates, state: OptState, params: Params = None, **extra: Any) -> Any:
+    def init(params: Params) -> OptState:
+        return tuple(link.init(params) for link in links)
+
+    def update(updates: Updates, state: OptState, params: Params = None, **extra: Any) -> Step:
         if not isinstance(state, (tuple, list)) or len(state) != len(links):
-            raise ValueError(
-                f"This chain of {len(links)} transformations got a state that its `init` did not "
-                "make. The order of arguments is `update(updates, state, params)`."
-            )
+            raise _foreign_state(len(links))
         states = []
         for link, link_state in zip(links, state, strict=True):
             updates, link_state = link.update(updates, link_state, params, **extra)
             states.append(link_state)
         return updates, tuple(states)
 
-    return GradientTransformationExtraArgs(
-        lambda params: tuple(link.init(params) for link in links), update
-    )
+    return GradientTransformationExtraArgs(init, update)
 
 
 def named_chain(*args: tuple[str, GradientTransformation]) -> GradientTransformationExtraArgs:
     """`chain` for pairs of a name and a transformation. The state is a dict by those names."""
-    names, inner = [name for name, _ in args], chain(*(link for _, link in args))
+    names = [name for name, _ in args]
     if len(set(names)) != len(names):
         raise ValueError(f"The names in a named_chain must differ, but they are {names}.")
+    inner = chain(*(link for _, link in args))
 
-    def update(updates: Updates, state: OptState, params: Params = None, **extra: Any) -> Any:
+    def init(params: Params) -> OptState:
+        return dict(zip(names, inner.init(params), strict=True))
+
+    def update(updates: Updates, state: OptState, params: Params = None, **extra: Any) -> Step:
+        if not isinstance(state, Mapping) or set(state) != set(names):
+            raise _foreign_state(len(names))
         updates, states = inner.update(updates, [state[name] for name in names], params, **extra)
         return updates, dict(zip(names, states, strict=True))
 
-    return GradientTransformationExtraArgs(
-        lambda params: dict(zip(names, inner.init(params), strict=True)), update
-    )
+    return GradientTransformationExtraArgs(init, update)
 
 
 def _resolve(tree_or_function: Any, params: Params) -> Any:
@@ -76,6 +86,10 @@ def _resolve(tree_or_function: Any, params: Params) -> Any:
 
 def _restrict(mask: Any, tree: Any) -> Any:
     return tree_util.tree_map(lambda keep, part: part if keep else MaskedNode(), mask, tree)
+
+
+def _merge(mask: Any, changed: Any, tree: Any) -> Any:
+    return tree_util.tree_map(lambda keep, new, old: new if keep else old, mask, changed, tree)
 
 
 def masked(
@@ -91,7 +105,7 @@ def masked(
     def init(params: Params) -> MaskedState:
         return MaskedState(inner.init(_restrict(_resolve(mask, params), params)))
 
-    def update(updates: Updates, state: MaskedState, params: Params = None, **extra: Any) -> Any:
+    def update(updates: Updates, state: MaskedState, params: Params = None, **extra: Any) -> Step:
         flags = _resolve(mask, updates)
         if mask_compatible_extra_args:
             structure = tree_util.tree_structure(updates)
@@ -100,13 +114,9 @@ def masked(
                 for name, x in extra.items()
             }
         params = None if params is None else _restrict(flags, params)
-        changed, inner_state = inner.update(
-            _restrict(flags, updates), state.inner_state, params, **extra
-        )
-        updates = tree_util.tree_map(
-            lambda keep, new, old: new if keep else old, flags, changed, updates
-        )
-        return updates, MaskedState(inner_state)
+        chosen = _restrict(flags, updates)
+        changed, inner_state = inner.update(chosen, state.inner_state, params, **extra)
+        return _merge(flags, changed, updates), MaskedState(inner_state)
 
     return GradientTransformationExtraArgs(init, update)
 
@@ -148,12 +158,13 @@ def partition(
     def init(params: Params) -> PartitionState:
         return PartitionState({group: part.init(params) for group, part in groups(params).items()})
 
-    def update(updates: Updates, state: PartitionState, params: Params = None, **extra: Any) -> Any:
+    def update(
+        updates: Updates, state: PartitionState, params: Params = None, **extra: Any
+    ) -> Step:
         states = {}
         for group, part in groups(updates).items():
-            updates, states[group] = part.update(
-                updates, state.inner_states[group], params, **extra
-            )
+            own_state = state.inner_states[group]
+            updates, states[group] = part.update(updates, own_state, params, **extra)
         return updates, PartitionState(states)
 
     return GradientTransformationExtraArgs(init, update)

@@ -13,9 +13,12 @@ from ftrans.lax.operands import cast
 from ftrans.optim.base import (
     GradientTransformation,
     Params,
+    Scalar,
+    Step,
     Updates,
     map_leaves,
     per_dtype,
+    require_visible,
     safe_increment,
     squared_magnitude,
     zero_count,
@@ -31,7 +34,7 @@ class FactoredState(NamedTuple):
     v: Any
 
 
-def _rising_decay(step: Array, exponent: Any) -> Array:
+def _rising_decay(step: Array, exponent: Scalar) -> Array:
     return 1 - (cast(step, promotion.float32) + 1) ** -exponent
 
 
@@ -42,30 +45,33 @@ def _columns(like: Any, rows: Any, width: int) -> list[Any]:
 
 def scale_by_factored_rms(
     factored: bool = True,
-    decay_rate: Any = 0.8,
-    step_offset: Any = 0,
+    decay_rate: Scalar = 0.8,
+    step_offset: Scalar = 0,
     min_dim_size_to_factor: int = 128,
-    epsilon: Any = 1e-30,
+    epsilon: Scalar = 1e-30,
     decay_rate_fn: Callable[[Any, Any], Any] = _rising_decay,
 ) -> GradientTransformation:
     """Divide each gradient by an estimate of its root mean square that needs little memory."""
 
     def factored_axes(shape: Shape) -> list[int]:
         """The longest axis and the next, or none if the leaf is too small."""
-        axes = sorted(range(len(shape)), key=shape.__getitem__)[::-1][:2]
-        large = len(axes) == 2 and shape[axes[1]] >= min_dim_size_to_factor
-        return axes if factored and large else []
+        if not factored or len(shape) < 2:
+            return []
+        *_, second, longest = sorted(range(len(shape)), key=lambda axis: shape[axis])
+        return [longest, second] if shape[second] >= min_dim_size_to_factor else []
 
     def start(param: Any) -> tuple[Array, ...]:
-        shape, dtype = type_of(param).shape, promotion.real_dtype(type_of(param).dtype)
+        shape = type_of(param).shape
+        dtype = promotion.real_dtype(type_of(param).dtype)
         reduced = [shape[:axis] + shape[axis + 1 :] for axis in factored_axes(shape)]
         shapes = [*reduced, (1,)] if reduced else [(1,), (1,), shape]
         return tuple(jnp.zeros(shape, dtype) for shape in shapes)
 
     def init(params: Params) -> FactoredState:
+        require_visible(epsilon, params)
         return FactoredState(zero_count(), *_columns(params, map_leaves(start, params), 3))
 
-    def update(updates: Updates, state: FactoredState, params: Params = None) -> Any:
+    def update(updates: Updates, state: FactoredState, params: Params = None) -> Step:
         decay = decay_rate_fn(state.count - step_offset, decay_rate)
         old_share, new_share = per_dtype(lambda _: decay), per_dtype(lambda _: 1 - decay)
 
@@ -83,7 +89,8 @@ def scale_by_factored_rms(
             rows = rows / rows.mean(second, keepdims=True)
             return g * lax.rsqrt(rows) * lax.rsqrt(columns), v_row, v_col, v
 
-        updates, *moments = _columns(updates, map_leaves(step, updates, *state[1:]), 4)
+        stepped = map_leaves(step, updates, state.v_row, state.v_col, state.v)
+        updates, *moments = _columns(updates, stepped, 4)
         return updates, FactoredState(safe_increment(state.count), *moments)
 
     return GradientTransformation(init, update)

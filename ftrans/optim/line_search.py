@@ -18,6 +18,8 @@ from ftrans.optim.base import (
     GradientTransformationExtraArgs,
     OptState,
     Params,
+    Scalar,
+    Step,
     Updates,
     require_params,
     scaled,
@@ -74,16 +76,25 @@ class _Search(NamedTuple):
     info: LinesearchInfo
 
 
+class _Backtracking(NamedTuple):
+    tried: Array
+    step: Array
+    value: Array
+    decrease_error: Array
+
+
 def scalar_dtype(params: Params) -> promotion.DType:
     """The precision in which steps, values and slopes are kept for these parameters."""
     dtypes = [promotion.real_dtype(type_of(x).dtype) for x in tree_util.tree_leaves(params)]
     return promotion.float64 if promotion.float64 in dtypes else promotion.float32
 
 
-def _start(params: Params, keep_grad: bool = True) -> LinesearchState:
-    one, *unknown = (jnp.asarray(x, scalar_dtype(params)) for x in (1, *[math.inf] * 3))
+def _start(params: Params, keep_grad: bool) -> LinesearchState:
+    dtype = scalar_dtype(params)
+    unknown = jnp.asarray(math.inf, dtype)
     grad = tree.zeros_like(params) if keep_grad else None
-    return LinesearchState(one, unknown[0], grad, LinesearchInfo(zero_count(), *unknown[1:]))
+    info = LinesearchInfo(zero_count(), unknown, unknown)
+    return LinesearchState(jnp.asarray(1, dtype), unknown, grad, info)
 
 
 def _bind_keywords(value_fn: Callable[..., Any], extra: dict[str, Any]) -> Callable[..., Any]:
@@ -91,9 +102,27 @@ def _bind_keywords(value_fn: Callable[..., Any], extra: dict[str, Any]) -> Calla
         return value_fn
     parameters = inspect.signature(value_fn).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    return functools.partial(
-        value_fn, **{k: v for k, v in extra.items() if takes_any or k in parameters}
-    )
+    wanted = {name: x for name, x in extra.items() if takes_any or name in parameters}
+    return functools.partial(value_fn, **wanted)
+
+
+def _line_search(search: Callable[..., Step], keep_grad: bool) -> GradientTransformationExtraArgs:
+    """The transformation that calls `search(updates, state, params, value, grad, objective)`."""
+
+    def update(
+        updates: Updates, state: LinesearchState, params: Params = None, **extra: Any
+    ) -> Step:
+        require_params("A line search", params)
+        if missing := [name for name in ("value", "grad", "value_fn") if name not in extra]:
+            raise TypeError(
+                f"A line search needs the keywords {missing}: call "
+                "`update(grad, state, params, value=value, grad=grad, value_fn=f)`."
+            )
+        value, grad = extra.pop("value"), extra.pop("grad")
+        objective = _bind_keywords(extra.pop("value_fn"), extra)
+        return search(updates, state, params, value, grad, objective)
+
+    return GradientTransformationExtraArgs(lambda params: _start(params, keep_grad), update)
 
 
 def _slope(direction: Updates, grad: Updates) -> Array:
@@ -139,13 +168,13 @@ def _narrowed(bracket: _Bracket, new: _Point, overshot: Array) -> _Bracket:
 
 def scale_by_zoom_linesearch(
     max_linesearch_steps: int,
-    max_learning_rate: Any = None,
-    tol: Any = 0.0,
-    increase_factor: Any = 2.0,
-    slope_rtol: Any = 1e-4,
-    curv_rtol: Any = 0.9,
-    approx_dec_rtol: Any = 1e-6,
-    stepsize_precision: Any = 1e-5,
+    max_learning_rate: Scalar | None = None,
+    tol: Scalar = 0.0,
+    increase_factor: Scalar = 2.0,
+    slope_rtol: Scalar = 1e-4,
+    curv_rtol: Scalar = 0.9,
+    approx_dec_rtol: Scalar | None = 1e-6,
+    stepsize_precision: Scalar = 1e-5,
     initial_guess_strategy: str = "keep",
 ) -> GradientTransformationExtraArgs:
     """Find a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
@@ -168,18 +197,18 @@ def scale_by_zoom_linesearch(
             by_slope = new.slope - (2 * slope_rtol - 1) * origin.slope
             level = change - approx_dec_rtol * jnp.abs(origin.value)
             decrease = jnp.minimum(decrease, jnp.maximum(by_slope, level))
-        return _violation(decrease), _violation(
-            jnp.abs(new.slope) - curv_rtol * jnp.abs(origin.slope)
-        )
+        curvature = jnp.abs(new.slope) - curv_rtol * jnp.abs(origin.slope)
+        return _violation(decrease), _violation(curvature)
 
     def advance(
         search: _Search, origin: _Point, guess: Array, attempt: Callable[[Array], _Trial]
     ) -> _Search:
         """Try one step: a longer one until there is a bracket, and then one inside it."""
-        latest, fallback, bracket, zooming, _, _, (tried, _, _) = search
-        longer = jnp.minimum(
-            jnp.where(tried == 0, guess, increase_factor * latest.point.step), longest
-        )
+        latest, fallback, bracket = search.latest, search.fallback, search.bracket
+        zooming = search.bracketed
+        tried = search.info.num_linesearch_steps
+        grown = jnp.where(tried == 0, guess, increase_factor * latest.point.step)
+        longer = jnp.minimum(grown, longest)
         trial = attempt(jnp.where(zooming, _step_within(bracket), longer))
         new = trial.point
         decrease, curvature = violations(origin, new)
@@ -200,52 +229,57 @@ def scale_by_zoom_linesearch(
             info=LinesearchInfo(tried + 1, decrease, curvature),
         )
 
-    def update(
+    def zoom(
         updates: Updates,
         state: LinesearchState,
-        params: Params = None,
-        *,
-        value: Any,
+        params: Params,
+        value: Array,
         grad: Updates,
-        value_fn: Callable[..., Any],
-        **extra: Any,
-    ) -> Any:
-        require_params("A line search", params)
-        objective, dtype = value_and_grad(_bind_keywords(value_fn, extra)), state.value.dtype
+        objective: Callable[[Params], Array],
+    ) -> Step:
+        dtype = state.value.dtype
 
         def trial_of(step: Any, value: Any, grad: Updates) -> _Trial:
             point = tree.cast(_Point(step, value, _slope(updates, grad)), dtype)
             return _Trial(point, tree.cast_like(grad, state.grad))
 
         def attempt(step: Array) -> _Trial:
-            return trial_of(step, *objective(tree.add_scale(params, step, updates)))
+            return trial_of(step, *value_and_grad(objective)(tree.add_scale(params, step, updates)))
 
-        first, no = trial_of(0.0, value, grad), jnp.asarray(False)
+        first = trial_of(0.0, value, grad)
+        no = jnp.asarray(False)
+        start = _Search(
+            latest=first,
+            fallback=first,
+            bracket=_Bracket(first.point, first.point, first.point),
+            bracketed=no,
+            done=no,
+            stuck=no,
+            info=tree.zeros_like(state.info),
+        )
         guess = state.learning_rate if initial_guess_strategy == "keep" else jnp.ones((), dtype)
         search = lax.while_loop(
             lambda search: ~(search.done | search.stuck),
             lambda search: advance(search, first.point, guess, attempt),
-            _Search(
-                first, first, _Bracket(*[first.point] * 3), no, no, no, tree.zeros_like(state.info)
-            ),
+            start,
         )
-        unusable = (search.fallback.point.step > 0) | jnp.isinf(search.info.decrease_error)
-        point, grad = tree.where(~search.done & unusable, search.fallback, search.latest)
-        return scaled(point.step, updates), LinesearchState(
-            point.step, point.value, grad, search.info
-        )
+        # A fallback that is still the origin is taken only if the last step left the domain.
+        falls_back = (search.fallback.point.step > 0) | jnp.isinf(search.info.decrease_error)
+        point, grad = tree.where(~search.done & falls_back, search.fallback, search.latest)
+        state = LinesearchState(point.step, point.value, grad, search.info)
+        return scaled(point.step, updates), state
 
-    return GradientTransformationExtraArgs(_start, update)
+    return _line_search(zoom, keep_grad=True)
 
 
 def scale_by_backtracking_linesearch(
     max_backtracking_steps: int,
-    slope_rtol: Any = 1e-4,
-    decrease_factor: Any = 0.8,
-    increase_factor: Any = 1.5,
-    max_learning_rate: Any = 1.0,
-    atol: Any = 0.0,
-    rtol: Any = 0.0,
+    slope_rtol: Scalar = 1e-4,
+    decrease_factor: Scalar = 0.8,
+    increase_factor: Scalar = 1.5,
+    max_learning_rate: Scalar = 1.0,
+    atol: Scalar = 0.0,
+    rtol: Scalar = 0.0,
     store_grad: bool = False,
 ) -> GradientTransformationExtraArgs:
     """Shorten the step until the value falls by `slope_rtol` of what the slope promises.
@@ -254,57 +288,50 @@ def scale_by_backtracking_linesearch(
     new parameters for `value_and_grad_from_state`.
     """
 
-    def update(
+    def backtrack(
         updates: Updates,
         state: LinesearchState,
-        params: Params = None,
-        *,
-        value: Any,
+        params: Params,
+        value: Array,
         grad: Updates,
-        value_fn: Callable[..., Any],
-        **extra: Any,
-    ) -> Any:
-        require_params("A line search", params)
-        objective, slope = _bind_keywords(value_fn, extra), _slope(updates, grad)
+        objective: Callable[[Params], Array],
+    ) -> Step:
+        slope = _slope(updates, grad)
 
-        def attempt(search: tuple[Array, ...]) -> tuple[Array, ...]:
-            tried, step, _, _ = search
-            step = jnp.where(tried > 0, decrease_factor * step, step)
+        def goes_on(search: _Backtracking) -> Array:
+            return (search.decrease_error > atol) & (search.tried <= max_backtracking_steps)
+
+        def attempt(search: _Backtracking) -> _Backtracking:
+            step = jnp.where(search.tried > 0, decrease_factor * search.step, search.step)
             reached = objective(tree.add_scale(params, step, updates))
             missed = _violation(reached - (1 + rtol) * value - slope_rtol * step * slope)
-            return tree.cast_like((tried + 1, step, reached, missed), search)
+            return tree.cast_like(_Backtracking(search.tried + 1, step, reached, missed), search)
 
         step = jnp.minimum(increase_factor * state.learning_rate, max_learning_rate)
-        tried, step, reached, missed = lax.while_loop(
-            lambda search: (search[3] > atol) & (search[0] <= max_backtracking_steps),
-            attempt,
-            (zero_count(), step, state.value, jnp.full_like(state.value, math.inf)),
-        )
+        start = _Backtracking(zero_count(), step, state.value, jnp.full_like(state.value, math.inf))
+        tried, step, reached, missed = lax.while_loop(goes_on, attempt, start)
+        # If even the shortest step leaves the objective's domain, none is taken.
         step, reached = tree.where(jnp.isinf(missed), (0.0, value), (step, reached))
-        new_grad = (
-            value_and_grad(objective)(tree.add_scale(params, step, updates))[1]
-            if store_grad
-            else None
-        )
+        new_grad = None
+        if store_grad:
+            _, new_grad = value_and_grad(objective)(tree.add_scale(params, step, updates))
         info = LinesearchInfo(tried, missed, jnp.zeros_like(missed))
-        return scaled(step, updates), tree.cast_like(
-            LinesearchState(step, reached, new_grad, info), state
-        )
+        state = tree.cast_like(LinesearchState(step, reached, new_grad, info), state)
+        return scaled(step, updates), state
 
-    return GradientTransformationExtraArgs(lambda params: _start(params, store_grad), update)
+    return _line_search(backtrack, keep_grad=store_grad)
 
 
 def value_and_grad_from_state(value_fn: Callable[..., Any]) -> Callable[..., tuple[Array, Updates]]:
     """`value_and_grad(value_fn)` with a keyword `state`, whose line search has the answer."""
 
+    def is_search(node: Any) -> bool:
+        return isinstance(node, LinesearchState)
+
     def reuse(
         params: Params, *args: Any, state: OptState, **keywords: Any
     ) -> tuple[Array, Updates]:
-        searches = [
-            x
-            for x in tree_util.tree_leaves(state, lambda x: isinstance(x, LinesearchState))
-            if isinstance(x, LinesearchState)
-        ]
+        searches = list(filter(is_search, tree_util.tree_leaves(state, is_search)))
         if len(searches) != 1 or searches[0].grad is None:
             raise ValueError(
                 "value_and_grad_from_state needs the state of one line search that stores its "

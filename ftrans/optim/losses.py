@@ -9,10 +9,10 @@ from typing import Any
 from ftrans import boundary as _boundary
 from ftrans import nn
 from ftrans import numpy as jnp
-from ftrans.array import Array, type_of
+from ftrans.array import Array, Shape, type_of
 from ftrans.lax.operands import normalize_axes
-from ftrans.optim.base import squared_magnitude
-from ftrans.primitives.effects import bounds_check
+from ftrans.nn.numerics import check_labels, weighted
+from ftrans.optim.base import Scalar, squared_magnitude
 from ftrans.settings import active
 
 __all__ = [
@@ -42,13 +42,13 @@ def _require_floating(name: str, x: Any) -> None:
         )
 
 
+def _can_broadcast(left: Shape, right: Shape) -> bool:
+    pairs = zip(reversed(left), reversed(right), strict=False)
+    return all(a == b or 1 in (a, b) for a, b in pairs)
+
+
 def _errors(predictions: Any, targets: Any) -> Array:
     return jnp.asarray(predictions) if targets is None else jnp.subtract(predictions, targets)
-
-
-def _weighted(weights: Any, logs: Array) -> Array:
-    """`weights * logs`, in which a weight of zero cancels an infinite logarithm."""
-    return weights * jnp.where((weights == 0) & jnp.isinf(logs), 0, logs)
 
 
 def squared_error(predictions: Any, targets: Any = None) -> Array:
@@ -66,7 +66,7 @@ def l2_loss(predictions: Any, targets: Any = None) -> Array:
     return 0.5 * squared_error(predictions, targets)
 
 
-def huber_loss(predictions: Any, targets: Any = None, *, delta: Any = 1.0) -> Array:
+def huber_loss(predictions: Any, targets: Any = None, *, delta: Scalar = 1.0) -> Array:
     """`l2_loss` for errors up to `delta`, and a straight line beyond."""
     errors = _errors(predictions, targets)
     size = jnp.abs(errors)
@@ -81,7 +81,7 @@ def log_cosh(predictions: Any, targets: Any = None) -> Array:
 
 
 def cosine_similarity(
-    predictions: Any, targets: Any, *, epsilon: Any = 0.0, axis: Any = -1, where: Any = None
+    predictions: Any, targets: Any, *, epsilon: Scalar = 0.0, axis: Any = -1, where: Any = None
 ) -> Array:
     """The cosine between vectors along `axis`. Squared lengths count as at least `epsilon`."""
 
@@ -93,7 +93,7 @@ def cosine_similarity(
 
 
 def cosine_distance(
-    predictions: Any, targets: Any, *, epsilon: Any = 0.0, axis: Any = -1, where: Any = None
+    predictions: Any, targets: Any, *, epsilon: Scalar = 0.0, axis: Any = -1, where: Any = None
 ) -> Array:
     """One minus `cosine_similarity`."""
     return 1 - cosine_similarity(predictions, targets, epsilon=epsilon, axis=axis, where=where)
@@ -112,25 +112,32 @@ def _binary_log_probabilities(name: str, logits: Any, labels: Any) -> tuple[Arra
 
 def sigmoid_binary_cross_entropy(logits: Any, labels: Any) -> Array:
     """The cross entropy of `sigmoid(logits)` for each element. Labels lie in [0, 1]."""
-    labels, log_yes, log_no = _binary_log_probabilities(
-        "sigmoid_binary_cross_entropy", logits, labels
-    )
-    return -_weighted(labels, log_yes) - _weighted(1 - labels, log_no)
+    name = "sigmoid_binary_cross_entropy"
+    labels, log_yes, log_no = _binary_log_probabilities(name, logits, labels)
+    return -weighted(labels, log_yes) - weighted(1 - labels, log_no)
 
 
-def sigmoid_focal_loss(logits: Any, labels: Any, *, alpha: Any = None, gamma: Any = 2.0) -> Array:
+def sigmoid_focal_loss(
+    logits: Any, labels: Any, *, alpha: Scalar | None = None, gamma: Scalar = 2.0
+) -> Array:
     """Binary cross entropy times `P(wrong) ** gamma`. `alpha` is the weight of the positives."""
     labels, log_yes, log_no = _binary_log_probabilities("sigmoid_focal_loss", logits, labels)
     # In logarithms, so that a power below 1 keeps a finite derivative where P(wrong) underflows.
     log_wrong = jnp.logaddexp(jnp.log(labels) + log_no, jnp.log1p(-labels) + log_yes)
-    loss = jnp.exp(_weighted(gamma, log_wrong)) * sigmoid_binary_cross_entropy(logits, labels)
+    loss = jnp.exp(weighted(gamma, log_wrong)) * sigmoid_binary_cross_entropy(logits, labels)
     return loss if alpha is None else (alpha * labels + (1 - alpha) * (1 - labels)) * loss
 
 
 def softmax_cross_entropy(logits: Any, labels: Any, axis: Any = -1, where: Any = None) -> Array:
     """The cross entropy of `softmax(logits)` against probabilities, such as one-hot labels."""
     _require_floating("softmax_cross_entropy", logits)
-    return -jnp.sum(_weighted(labels, nn.log_softmax(logits, axis, where)), axis, where=where)
+    if not _can_broadcast(jnp.shape(logits), jnp.shape(labels)):
+        raise ValueError(
+            f"softmax_cross_entropy got logits of shape {jnp.shape(logits)} and labels of shape "
+            f"{jnp.shape(labels)}. For class numbers, use "
+            "`softmax_cross_entropy_with_integer_labels`."
+        )
+    return -jnp.sum(weighted(labels, nn.log_softmax(logits, axis, where)), axis, where=where)
 
 
 def safe_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
@@ -139,11 +146,8 @@ def safe_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
 
 
 def _at_labels(scores: Array, labels: Array) -> Array:
-    """A negative label is a mistake, such as unmasked padding, and not a count from the end."""
-    is_checked = active.settings.check_bounds
-    if is_checked:
-        bounds_check(labels, scores.shape[-1], scores.ndim - 1, allow_negative=False, what="label")
-    mode = "clip" if is_checked else None
+    check_labels(labels, scores)
+    mode = "clip" if active.settings.check_bounds else None  # not to check them twice
     return jnp.take_along_axis(scores, labels[..., None], axis=-1, mode=mode)[..., 0]
 
 
@@ -160,9 +164,7 @@ def softmax_cross_entropy_with_integer_labels(
         )
     axes = normalize_axes(axis, logits.ndim)
     batch = tuple(extent for place, extent in enumerate(logits.shape) if place not in axes)
-    if labels.ndim != len(batch) or any(
-        1 not in pair and pair[0] != pair[1] for pair in zip(batch, labels.shape, strict=True)
-    ):
+    if labels.ndim != len(batch) or not _can_broadcast(batch, labels.shape):
         raise ValueError(
             f"Logits of shape {logits.shape} need labels of shape {batch}, but got {labels.shape}."
         )
@@ -179,15 +181,14 @@ def softmax_cross_entropy_with_integer_labels(
     mask = classes_last(jnp.expand_dims(mask, axes) if mask.ndim == len(batch) else mask)
     counted = mask.any(-1)
     picked = _at_labels(scores, jnp.where(counted, labels, 0))
-    return jnp.where(
-        counted, nn.logsumexp(scores, axis=-1, where=mask | ~counted[..., None]) - picked, 0
-    )
+    totals = nn.logsumexp(scores, axis=-1, where=mask | ~counted[..., None])
+    return jnp.where(counted, totals - picked, 0)
 
 
 def kl_divergence(log_predictions: Any, targets: Any, axis: Any = -1, where: Any = None) -> Array:
     """`sum(targets * (log(targets) - log_predictions))`, to which a target of zero adds nothing."""
     log_targets = jnp.log(jnp.where(targets == 0, 1, targets))
-    return jnp.sum(_weighted(targets, log_targets - log_predictions), axis, where=where)
+    return jnp.sum(weighted(targets, log_targets - log_predictions), axis, where=where)
 
 
 def kl_divergence_with_log_targets(
@@ -198,11 +199,11 @@ def kl_divergence_with_log_targets(
     return jnp.sum(jnp.exp(log_targets) * ratios, axis, where=where)
 
 
-def smooth_labels(labels: Any, alpha: Any, *, axis: Any = -1, where: Any = None) -> Array:
+def smooth_labels(labels: Any, alpha: Scalar, *, axis: Any = -1, where: Any = None) -> Array:
     """Move the share `alpha` of one-hot labels to the uniform distribution."""
     labels = jnp.asarray(labels)
     if where is None:
-        classes: Any = math.prod(labels.shape[i] for i in normalize_axes(axis, labels.ndim))
+        classes: int | Array = math.prod(labels.shape[i] for i in normalize_axes(axis, labels.ndim))
     else:
         classes = jnp.sum(jnp.broadcast_to(where, labels.shape), axis, keepdims=True)
     return (1 - alpha) * labels + alpha / classes

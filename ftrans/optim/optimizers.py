@@ -1,27 +1,28 @@
 """The named optimizers. Each is a chain of transformations that ends by descending.
 
-A `learning_rate` is a number or a schedule. A `mask` says where weight decay applies.
+A `learning_rate` is a number or a schedule. A `mask` says where weight decay applies. The
+links of each chain are optax's, also those that do nothing, so that the states have its layout.
 """
 
 from typing import Any
 
 from ftrans import promotion
 from ftrans.optim import adaptive, scaling
+from ftrans.optim.base import GradientTransformation, Scalar, ScalarOrSchedule, identity
 from ftrans.optim.base import GradientTransformationExtraArgs as Optimizer
-from ftrans.optim.base import ScalarOrSchedule, identity
 from ftrans.optim.clipping import clip_by_block_rms
 from ftrans.optim.combining import chain, masked
 from ftrans.optim.factored import scale_by_factored_rms
 from ftrans.optim.scaling import add_decayed_weights, scale_by_learning_rate
 
 
-def _momentum(momentum: Any, nesterov: bool, dtype: Any = None) -> Any:
+def _momentum(momentum: Scalar | None, nesterov: bool, dtype: Any = None) -> GradientTransformation:
     return identity() if momentum is None else scaling.trace(momentum, nesterov, dtype)
 
 
 def sgd(
     learning_rate: ScalarOrSchedule,
-    momentum: Any = None,
+    momentum: Scalar | None = None,
     nesterov: bool = False,
     accumulator_dtype: Any = None,
 ) -> Optimizer:
@@ -38,10 +39,10 @@ def sign_sgd(learning_rate: ScalarOrSchedule) -> Optimizer:
 
 def adam(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
     mu_dtype: Any = None,
     *,
     nesterov: bool = False,
@@ -55,10 +56,10 @@ def adam(
 
 def nadam(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
     mu_dtype: Any = None,
     *,
     nesterov: bool = True,
@@ -69,10 +70,10 @@ def nadam(
 
 def adamw(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
     mu_dtype: Any = None,
     weight_decay: ScalarOrSchedule = 1e-4,
     mask: Any = None,
@@ -89,10 +90,10 @@ def adamw(
 
 def nadamw(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
     mu_dtype: Any = None,
     weight_decay: ScalarOrSchedule = 1e-4,
     mask: Any = None,
@@ -107,24 +108,23 @@ def nadamw(
 
 def amsgrad(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
     mu_dtype: Any = None,
     bias_correction_mu: bool = True,
     bias_correction_nu: bool = True,
 ) -> Optimizer:
     """Adam with a second moment that never falls (Reddi et al., 2018)."""
-    corrections = bias_correction_mu, bias_correction_nu
-    return chain(
-        adaptive.scale_by_amsgrad(b1, b2, eps, eps_root, mu_dtype, *corrections),
-        scale_by_learning_rate(learning_rate),
+    rescale = adaptive.scale_by_amsgrad(
+        b1, b2, eps, eps_root, mu_dtype, bias_correction_mu, bias_correction_nu
     )
+    return chain(rescale, scale_by_learning_rate(learning_rate))
 
 
 def adamax(
-    learning_rate: ScalarOrSchedule, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-8
+    learning_rate: ScalarOrSchedule, b1: Scalar = 0.9, b2: Scalar = 0.999, eps: Scalar = 1e-8
 ) -> Optimizer:
     """Adam with a decaying maximum in place of the root mean square."""
     return chain(adaptive.scale_by_adamax(b1, b2, eps), scale_by_learning_rate(learning_rate))
@@ -132,9 +132,9 @@ def adamax(
 
 def adamaxw(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
     weight_decay: ScalarOrSchedule = 1e-4,
     mask: Any = None,
 ) -> Optimizer:
@@ -148,10 +148,10 @@ def adamaxw(
 
 def adabelief(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-16,
-    eps_root: Any = 1e-16,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-16,
+    eps_root: Scalar = 1e-16,
     weight_decay: ScalarOrSchedule | None = None,
     weight_decay_mask: Any = None,
     *,
@@ -168,11 +168,11 @@ def adabelief(
 
 def radam(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-8,
-    eps_root: Any = 0.0,
-    threshold: Any = 5.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    eps_root: Scalar = 0.0,
+    threshold: Scalar = 5.0,
     *,
     nesterov: bool = False,
 ) -> Optimizer:
@@ -184,7 +184,7 @@ def radam(
 
 
 def yogi(
-    learning_rate: ScalarOrSchedule, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-3
+    learning_rate: ScalarOrSchedule, b1: Scalar = 0.9, b2: Scalar = 0.999, eps: Scalar = 1e-3
 ) -> Optimizer:
     """Adam with a second moment that changes additively (Zaheer et al., 2018)."""
     return chain(adaptive.scale_by_yogi(b1, b2, eps), scale_by_learning_rate(learning_rate))
@@ -192,8 +192,8 @@ def yogi(
 
 def lion(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.99,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.99,
     mu_dtype: Any = None,
     weight_decay: ScalarOrSchedule = 1e-3,
     mask: Any = None,
@@ -208,10 +208,10 @@ def lion(
 
 def lamb(
     learning_rate: ScalarOrSchedule,
-    b1: Any = 0.9,
-    b2: Any = 0.999,
-    eps: Any = 1e-6,
-    eps_root: Any = 0.0,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-6,
+    eps_root: Scalar = 0.0,
     weight_decay: ScalarOrSchedule = 0.0,
     mask: Any = None,
 ) -> Optimizer:
@@ -228,10 +228,10 @@ def lars(
     learning_rate: ScalarOrSchedule,
     weight_decay: ScalarOrSchedule = 0.0,
     weight_decay_mask: Any = True,
-    trust_coefficient: Any = 0.001,
-    eps: Any = 0.0,
+    trust_coefficient: Scalar = 0.001,
+    eps: Scalar = 0.0,
     trust_ratio_mask: Any = True,
-    momentum: Any = 0.9,
+    momentum: Scalar = 0.9,
     nesterov: bool = False,
 ) -> Optimizer:
     """Momentum with each leaf's step in proportion to its norm (You et al., 2017)."""
@@ -245,12 +245,12 @@ def lars(
 
 def rmsprop(
     learning_rate: ScalarOrSchedule,
-    decay: Any = 0.9,
-    eps: Any = 1e-8,
-    initial_scale: Any = 0.0,
+    decay: Scalar = 0.9,
+    eps: Scalar = 1e-8,
+    initial_scale: Scalar = 0.0,
     eps_in_sqrt: bool = True,
     centered: bool = False,
-    momentum: Any = None,
+    momentum: Scalar | None = None,
     nesterov: bool = False,
     bias_correction: bool = False,
 ) -> Optimizer:
@@ -264,7 +264,7 @@ def rmsprop(
 
 
 def adagrad(
-    learning_rate: ScalarOrSchedule, initial_accumulator_value: Any = 0.1, eps: Any = 1e-7
+    learning_rate: ScalarOrSchedule, initial_accumulator_value: Scalar = 0.1, eps: Scalar = 1e-7
 ) -> Optimizer:
     """Gradients over the root of the sum of all their squares (Duchi et al., 2011)."""
     return chain(
@@ -274,8 +274,8 @@ def adagrad(
 
 def adadelta(
     learning_rate: ScalarOrSchedule | None = None,
-    rho: Any = 0.9,
-    eps: Any = 1e-6,
+    rho: Scalar = 0.9,
+    eps: Scalar = 1e-6,
     weight_decay: ScalarOrSchedule = 0.0,
     weight_decay_mask: Any = None,
 ) -> Optimizer:
@@ -290,14 +290,14 @@ def adadelta(
 def adafactor(
     learning_rate: ScalarOrSchedule | None = None,
     min_dim_size_to_factor: int = 128,
-    decay_rate: Any = 0.8,
-    decay_offset: Any = 0,
+    decay_rate: Scalar = 0.8,
+    decay_offset: Scalar = 0,
     multiply_by_parameter_scale: bool = True,
-    clipping_threshold: Any = 1.0,
-    momentum: Any = None,
+    clipping_threshold: Scalar | None = 1.0,
+    momentum: Scalar | None = None,
     dtype_momentum: Any = promotion.float32,
-    weight_decay_rate: Any = None,
-    eps: Any = 1e-30,
+    weight_decay_rate: Scalar | None = None,
+    eps: Scalar = 1e-30,
     factored: bool = True,
     weight_decay_mask: Any = None,
 ) -> Optimizer:

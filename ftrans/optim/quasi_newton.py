@@ -10,7 +10,9 @@ from ftrans.optim.base import (
     GradientTransformation,
     GradientTransformationExtraArgs,
     Params,
+    Scalar,
     ScalarOrSchedule,
+    Step,
     Updates,
     identity,
     map_leaves,
@@ -43,7 +45,7 @@ def _quotient(above: Any, below: Array, otherwise: float) -> Array:
     return jnp.where(below == 0, otherwise, above / jnp.where(below == 0, 1, below))
 
 
-def _two_loops(gradient: Updates, memory: Any, slots: Array, initial_scale: Any) -> Updates:
+def _two_loops(gradient: Updates, memory: Any, slots: Array, initial_scale: Scalar) -> Updates:
     """The inverse Hessian estimate times the gradient (Nocedal and Wright, algorithm 7.4)."""
 
     def recall(slot: Array) -> Any:
@@ -55,10 +57,10 @@ def _two_loops(gradient: Updates, memory: Any, slots: Array, initial_scale: Any)
         return tree.add_scale(vector, -share, change), share
 
     def put_back(vector: Updates, slot_and_share: tuple[Array, Array]) -> tuple[Updates, None]:
-        move, change, weight = recall(slot_and_share[0])
-        return tree.add_scale(
-            vector, slot_and_share[1] - weight * _inner(change, vector), move
-        ), None
+        slot, share = slot_and_share
+        move, change, weight = recall(slot)
+        correction = share - weight * _inner(change, vector)
+        return tree.add_scale(vector, correction, move), None
 
     vector, shares = lax.scan(project_out, gradient, slots, reverse=True)
     return lax.scan(put_back, scaled(initial_scale, vector), (slots, shares))[0]
@@ -84,30 +86,28 @@ def scale_by_lbfgs(
             jnp.zeros(memory_size, scalar_dtype(params)),
         )
 
-    def update(updates: Updates, state: ScaleByLBFGSState, params: Params = None) -> Any:
+    def update(updates: Updates, state: ScaleByLBFGSState, params: Params = None) -> Step:
         require_params("L-BFGS", params)
         started = state.count > 0
         changes = tree.sub((params, updates), (state.params, state.updates))
         move, change = map_leaves(lambda x: jnp.where(started, x, 0), changes)
-        curvature, slot = _inner(change, move), (state.count - 1) % memory_size
+        curvature = _inner(change, move)
+        slot = (state.count - 1) % memory_size
         memory = map_leaves(
             lambda ring, x: lax.dynamic_update_index_in_dim(ring, x.astype(ring.dtype), slot, 0),
-            state[3:],
+            (state.diff_params_memory, state.diff_updates_memory, state.weights_memory),
             (move, change, _quotient(1, curvature, 0)),
         )
-        initial_scale: Any = 1.0
+        initial_scale: Scalar = 1.0
         if scale_init_precond:
             # Nothing is known of the curvature at first, so that step is at most 1 long.
             first = 1 / jnp.maximum(tree.norm(updates), 1)
-            initial_scale = jnp.where(
-                started, _quotient(curvature, _inner(change, change), 1), first
-            )
+            later = _quotient(curvature, _inner(change, change), 1)
+            initial_scale = jnp.where(started, later, first)
         oldest_first = (state.count + jnp.arange(memory_size)) % memory_size
         # The next call must find copies, as the caller may donate its parameters.
-        last = map_leaves(
-            jnp.copy, tree.cast_like((params, updates), (state.params, state.updates))
-        )
-        state = ScaleByLBFGSState(safe_increment(state.count), *last, *memory)
+        last = tree.cast_like((params, updates), (state.params, state.updates))
+        state = ScaleByLBFGSState(safe_increment(state.count), *map_leaves(jnp.copy, last), *memory)
         return _two_loops(updates, memory, oldest_first, initial_scale), state
 
     return GradientTransformation(init, update)

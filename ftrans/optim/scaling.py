@@ -1,5 +1,6 @@
 """Transformations that rescale or shift updates: learning rates, weight decay and momentum."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ftrans import numpy as jnp
@@ -8,8 +9,10 @@ from ftrans.optim import tree
 from ftrans.optim.base import (
     GradientTransformation,
     Params,
+    Scalar,
     ScalarOrSchedule,
     Schedule,
+    Step,
     Updates,
     identity,
     map_leaves,
@@ -42,15 +45,15 @@ class EmaState(NamedTuple):
     ema: Params
 
 
-def scale(step_size: Any) -> GradientTransformation:
+def scale(step_size: Scalar) -> GradientTransformation:
     """Multiply the updates by a constant."""
     return stateless(lambda updates, params: tree.scale(step_size, updates))
 
 
-def _scheduled(schedule: Schedule, transform: Any) -> GradientTransformation:
+def _scheduled(schedule: Schedule, transform: Callable[..., Updates]) -> GradientTransformation:
     """Apply `transform(value, updates, params)` with the schedule's value for each step."""
 
-    def update(updates: Updates, state: ScaleByScheduleState, params: Params = None) -> Any:
+    def update(updates: Updates, state: ScaleByScheduleState, params: Params = None) -> Step:
         updates = transform(schedule(state.count), updates, params)
         return updates, ScaleByScheduleState(safe_increment(state.count))
 
@@ -96,46 +99,48 @@ def add_decayed_weights(
 
 
 def trace(
-    decay: Any, nesterov: bool = False, accumulator_dtype: Any = None
+    decay: Scalar, nesterov: bool = False, accumulator_dtype: Any = None
 ) -> GradientTransformation:
     """Momentum: replace the updates by `trace = updates + decay * trace`."""
 
     def accumulate(updates: Updates, past: Params) -> Updates:
         return map_leaves(lambda g, t: g + decay * t, updates, past)
 
-    def update(updates: Updates, state: TraceState, params: Params = None) -> Any:
+    def init(params: Params) -> TraceState:
+        return TraceState(tree.zeros_like(params, accumulator_dtype))
+
+    def update(updates: Updates, state: TraceState, params: Params = None) -> Step:
         total = accumulate(updates, state.trace)
         updates = accumulate(updates, total) if nesterov else total
         return updates, TraceState(tree.cast(total, accumulator_dtype))
 
-    return GradientTransformation(
-        lambda params: TraceState(tree.zeros_like(params, accumulator_dtype)), update
-    )
+    return GradientTransformation(init, update)
 
 
-def ema(decay: Any, debias: bool = True, accumulator_dtype: Any = None) -> GradientTransformation:
+def ema(
+    decay: Scalar, debias: bool = True, accumulator_dtype: Any = None
+) -> GradientTransformation:
     """Replace the updates by their exponential moving average."""
 
-    def update(updates: Updates, state: EmaState, params: Params = None) -> Any:
-        count, average = (
-            safe_increment(state.count),
-            tree.update_moment(updates, state.ema, decay, 1),
-        )
+    def init(params: Params) -> EmaState:
+        return EmaState(zero_count(), tree.zeros_like(params, accumulator_dtype))
+
+    def update(updates: Updates, state: EmaState, params: Params = None) -> Step:
+        count = safe_increment(state.count)
+        average = tree.update_moment(updates, state.ema, decay, 1)
         updates = tree.bias_correction(average, decay, count) if debias else average
         return updates, EmaState(count, tree.cast(average, accumulator_dtype))
 
-    return GradientTransformation(
-        lambda params: EmaState(zero_count(), tree.zeros_like(params, accumulator_dtype)), update
-    )
+    return GradientTransformation(init, update)
 
 
-def _root_at_least(square: Array, least: Any) -> Array:
+def _root_at_least(square: Array, least: Scalar) -> Array:
     """`max(sqrt(square), least)`, with a finite derivative at zero."""
     small = square <= least * least
     return jnp.where(small, least, jnp.sqrt(jnp.where(small, 1, square)))
 
 
-def _scale_by_params(name: str, factor: Any) -> GradientTransformation:
+def _scale_by_params(name: str, factor: Callable[[Array, Array], Array]) -> GradientTransformation:
     def rescale(updates: Updates, params: Params) -> Updates:
         require_params(name, params)
         return map_leaves(lambda g, param: g * factor(g, param), updates, params)
@@ -143,12 +148,12 @@ def _scale_by_params(name: str, factor: Any) -> GradientTransformation:
     return stateless(rescale)
 
 
-def _norm(x: Array, least: Any) -> Array:
+def _norm(x: Array, least: Scalar) -> Array:
     return _root_at_least(jnp.sum(squared_magnitude(x)), least)
 
 
 def scale_by_trust_ratio(
-    min_norm: Any = 0.0, trust_coefficient: Any = 1.0, eps: Any = 0.0
+    min_norm: Scalar = 0.0, trust_coefficient: Scalar = 1.0, eps: Scalar = 0.0
 ) -> GradientTransformation:
     """Give each leaf's update the norm of its parameter, unless one of the two is zero."""
 
@@ -161,12 +166,12 @@ def scale_by_trust_ratio(
     return _scale_by_params("scale_by_trust_ratio", ratio)
 
 
-def scale_by_param_block_norm(min_scale: Any = 1e-3) -> GradientTransformation:
+def scale_by_param_block_norm(min_scale: Scalar = 1e-3) -> GradientTransformation:
     """Multiply each leaf's update by the norm of its parameter, or by `min_scale` if larger."""
     return _scale_by_params("scale_by_param_block_norm", lambda g, param: _norm(param, min_scale))
 
 
-def scale_by_param_block_rms(min_scale: Any = 1e-3) -> GradientTransformation:
+def scale_by_param_block_rms(min_scale: Scalar = 1e-3) -> GradientTransformation:
     """Multiply each leaf's update by its parameter's root mean square, or by `min_scale`."""
     return _scale_by_params(
         "scale_by_param_block_rms",

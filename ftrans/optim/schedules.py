@@ -8,7 +8,7 @@ from typing import Any
 from ftrans import boundary as _boundary
 from ftrans import numpy as jnp
 from ftrans.array import Array
-from ftrans.optim.base import Schedule
+from ftrans.optim.base import Scalar, Schedule
 
 __all__ = [
     "constant_schedule",
@@ -52,7 +52,11 @@ def constant_schedule(value: Any) -> Schedule:
 
 
 def polynomial_schedule(
-    init_value: Any, end_value: Any, power: Any, transition_steps: int, transition_begin: int = 0
+    init_value: Scalar,
+    end_value: Scalar,
+    power: Scalar,
+    transition_steps: int,
+    transition_begin: int = 0,
 ) -> Schedule:
     """From one value to another, with the distance left shrinking as `(1 - progress) ** power`."""
     if transition_steps <= 0:
@@ -66,19 +70,19 @@ def polynomial_schedule(
 
 
 def linear_schedule(
-    init_value: Any, end_value: Any, transition_steps: int, transition_begin: int = 0
+    init_value: Scalar, end_value: Scalar, transition_steps: int, transition_begin: int = 0
 ) -> Schedule:
     """From one value to another in a straight line."""
     return polynomial_schedule(init_value, end_value, 1, transition_steps, transition_begin)
 
 
 def exponential_decay(
-    init_value: Any,
+    init_value: Scalar,
     transition_steps: int,
     decay_rate: float,
     transition_begin: int = 0,
     staircase: bool = False,
-    end_value: Any = None,
+    end_value: Scalar | None = None,
 ) -> Schedule:
     """Multiply by `decay_rate` every `transition_steps`, smoothly or in jumps, to `end_value`."""
     if transition_steps <= 0 or decay_rate == 0:
@@ -96,22 +100,21 @@ def exponential_decay(
 
 
 def cosine_decay_schedule(
-    init_value: Any, decay_steps: int, alpha: Any = 0.0, exponent: Any = 1.0
+    init_value: Scalar, decay_steps: int, alpha: Scalar = 0.0, exponent: Scalar = 1.0
 ) -> Schedule:
     """Fall to `alpha * init_value` along half a period of a cosine, raised to `exponent`."""
     if not decay_steps > 0:
         raise ValueError(f"A cosine decay needs a positive number of steps, but got {decay_steps}.")
 
     def schedule(count: Any) -> Array:
-        return init_value * (
-            (1 - alpha) * _half_cosine(_progress(count, 0, decay_steps)) ** exponent + alpha
-        )
+        left = _half_cosine(_progress(count, 0, decay_steps)) ** exponent
+        return init_value * ((1 - alpha) * left + alpha)
 
     return schedule
 
 
 def piecewise_constant_schedule(
-    init_value: Any, boundaries_and_scales: Mapping[int, float] | None = None
+    init_value: Scalar, boundaries_and_scales: Mapping[int, float] | None = None
 ) -> Schedule:
     """Start at `init_value`, and multiply by each scale from its step on."""
     pairs = _sorted_scales(boundaries_and_scales)
@@ -138,7 +141,9 @@ def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> 
 
 
 def piecewise_interpolate_schedule(
-    interpolate_type: str, init_value: Any, boundaries_and_scales: Mapping[int, float] | None = None
+    interpolate_type: str,
+    init_value: Scalar,
+    boundaries_and_scales: Mapping[int, float] | None = None,
 ) -> Schedule:
     """Join the values of `piecewise_constant_schedule` by `"linear"` or `"cosine"` ramps."""
     if interpolate_type not in ("linear", "cosine"):
@@ -146,7 +151,8 @@ def piecewise_interpolate_schedule(
     pairs = _sorted_scales(boundaries_and_scales)
 
     def schedule(count: Any) -> Any:
-        value, level, begin = init_value, init_value, 0
+        value = level = init_value
+        begin = 0
         for end, scale in pairs:
             progress = _progress(count, begin, end - begin) if end > begin else jnp.asarray(1.0)
             left = 1 - progress if interpolate_type == "linear" else _half_cosine(progress)
@@ -165,7 +171,7 @@ def _require_steps(transition_steps: int) -> None:
 
 def cosine_onecycle_schedule(
     transition_steps: int,
-    peak_value: Any,
+    peak_value: Scalar,
     pct_start: float = 0.3,
     div_factor: float = 25.0,
     final_div_factor: float = 1e4,
@@ -181,7 +187,7 @@ def cosine_onecycle_schedule(
 
 def linear_onecycle_schedule(
     transition_steps: int,
-    peak_value: Any,
+    peak_value: Scalar,
     pct_start: float = 0.3,
     pct_final: float = 0.85,
     div_factor: float = 25.0,
@@ -197,18 +203,18 @@ def linear_onecycle_schedule(
     return piecewise_interpolate_schedule("linear", peak_value / div_factor, scales)
 
 
-def warmup_constant_schedule(init_value: Any, peak_value: Any, warmup_steps: int) -> Schedule:
+def warmup_constant_schedule(init_value: Scalar, peak_value: Scalar, warmup_steps: int) -> Schedule:
     """Rise in a line to `peak_value`, and stay there."""
     return linear_schedule(init_value, peak_value, warmup_steps)
 
 
 def warmup_cosine_decay_schedule(
-    init_value: Any,
-    peak_value: Any,
+    init_value: Scalar,
+    peak_value: Scalar,
     warmup_steps: int,
     decay_steps: int,
-    end_value: Any = 0.0,
-    exponent: Any = 1.0,
+    end_value: Scalar = 0.0,
+    exponent: Scalar = 1.0,
 ) -> Schedule:
     """Rise in a line, then fall along a cosine. `decay_steps` includes the warm-up."""
     if decay_steps <= warmup_steps:
@@ -217,28 +223,29 @@ def warmup_cosine_decay_schedule(
         )
     share = cosine_decay_schedule(1.0, decay_steps - warmup_steps, exponent=exponent)
     rise = linear_schedule(init_value, peak_value, warmup_steps)
-    return join_schedules(
-        [rise, lambda count: end_value + (peak_value - end_value) * share(count)], [warmup_steps]
-    )
+
+    def fall(count: Any) -> Array:
+        return end_value + (peak_value - end_value) * share(count)
+
+    return join_schedules([rise, fall], [warmup_steps])
 
 
 def warmup_exponential_decay_schedule(
-    init_value: Any,
-    peak_value: Any,
+    init_value: Scalar,
+    peak_value: Scalar,
     warmup_steps: int,
     transition_steps: int,
     decay_rate: float,
     transition_begin: int = 0,
     staircase: bool = False,
-    end_value: Any = None,
+    end_value: Scalar | None = None,
 ) -> Schedule:
     """Rise in a line, then follow `exponential_decay` from the peak."""
+    rise = linear_schedule(init_value, peak_value, warmup_steps)
     fall = exponential_decay(
         peak_value, transition_steps, decay_rate, transition_begin, staircase, end_value
     )
-    return join_schedules(
-        [linear_schedule(init_value, peak_value, warmup_steps), fall], [warmup_steps]
-    )
+    return join_schedules([rise, fall], [warmup_steps])
 
 
 def sgdr_schedule(cosine_kwargs: Iterable[Mapping[str, Any]]) -> Schedule:

@@ -11,6 +11,8 @@ from ftrans import promotion, random, tree_util
 from ftrans.array import Array, type_of
 from ftrans.lax import operands
 from ftrans.optim import base
+from ftrans.tree_util import KeyPath
+from ftrans.tree_util.traversal import one_level
 
 __all__ = [
     "add",
@@ -45,10 +47,12 @@ __all__ = [
     "zeros_like",
 ]
 
-Filter = Callable[[tree_util.KeyPath, Any], bool] | None
+Filter = Callable[[KeyPath, Any], bool] | None
 
 
-def _reduce(combine: Any, of_leaf: Any, tree: Any, empty: float = 0.0) -> Array:
+def _reduce(
+    combine: Callable[..., Array], of_leaf: Callable[..., Array], tree: Any, empty: float = 0.0
+) -> Array:
     parts = [of_leaf(leaf) for leaf in tree_util.tree_leaves(tree) if type_of(leaf).size]
     return functools.reduce(combine, parts) if parts else jnp.asarray(empty)
 
@@ -225,30 +229,26 @@ def bias_correction(moment: Any, decay: Any, count: Any) -> Any:
     return base.map_leaves(lambda x: factor_for(x) * x, moment)
 
 
-def _children(node: Any) -> tuple[list[tuple[tree_util.KeyPath, Any]], tree_util.PyTreeDef]:
-    pairs, top = tree_util.tree_flatten_with_path(node, lambda child: child is not node)
-    return [] if top.is_leaf() else pairs, top
+def _nodes(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    """`node` and all that is below it, each with its path."""
+    yield path, node
+    children, _ = one_level(node)
+    for step, child in children:
+        yield from _nodes(child, path + step)
 
 
-def _name_of(step: Any) -> Any:
-    return getattr(step, "name", getattr(step, "key", None))
+def _is_named(key: Any, path: KeyPath, node: Any) -> bool:
+    if hasattr(node, "_fields") and type(node).__name__ == key:
+        return True
+    return bool(path) and path[-1] in (tree_util.GetAttrKey(key), tree_util.DictKey(key))
 
 
-def _descendants(node: Any, path: tree_util.KeyPath) -> Iterator[tuple[tree_util.KeyPath, Any]]:
-    for step, child in _children(node)[0]:
-        yield path + step, child
-        yield from _descendants(child, path + step)
-
-
-def get_all_with_path(
-    tree: Any, key: Any, filtering: Filter = None
-) -> list[tuple[tree_util.KeyPath, Any]]:
+def get_all_with_path(tree: Any, key: Any, filtering: Filter = None) -> list[tuple[KeyPath, Any]]:
     """The path and value of each field, dict entry or state class that is named `key`."""
     return [
         (path, node)
-        for path, node in _descendants(tree, ())
-        if (_name_of(path[-1]) == key or (hasattr(node, "_fields") and type(node).__name__ == key))
-        and (filtering is None or filtering(path, node))
+        for path, node in _nodes(tree, ())
+        if _is_named(key, path, node) and (filtering is None or filtering(path, node))
     ]
 
 
@@ -263,14 +263,14 @@ def get(tree: Any, key: Any, default: Any = None, filtering: Filter = None) -> A
 
 def set(tree: Any, filtering: Filter = None, /, **kwargs: Any) -> Any:
     """A copy of a nested state, with new values for all that the keywords name."""
-    replacements = {}
+    replacements: dict[KeyPath, Any] = {}
     for key, value in kwargs.items():
         found = get_all_with_path(tree, key, filtering)
         if not found:
             raise KeyError(f"The state has nothing named {key!r}.")
         replacements.update({path: value for path, _ in found})
     return tree_util.tree_map_with_path(
-        replacements.get,
+        lambda path, leaf: replacements.get(path, leaf),
         tree,
         is_leaf=lambda path, _: path in replacements,
         is_leaf_takes_path=True,

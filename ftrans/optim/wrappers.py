@@ -15,6 +15,8 @@ from ftrans.optim.base import (
     GradientTransformationExtraArgs,
     OptState,
     Params,
+    Scalar,
+    Step,
     Updates,
     map_leaves,
     safe_increment,
@@ -22,6 +24,7 @@ from ftrans.optim.base import (
     with_extra_args_support,
     zero_count,
 )
+from ftrans.optim.schedules import constant_schedule
 
 
 class ApplyIfFiniteState(NamedTuple):
@@ -71,14 +74,14 @@ def apply_if_finite(
 
     def update(
         updates: Updates, state: ApplyIfFiniteState, params: Params = None, **extra: Any
-    ) -> Any:
+    ) -> Step:
         finite = _all_finite(updates)
         in_a_row = jnp.where(finite, 0, safe_increment(state.notfinite_count))
         total = jnp.where(finite, state.total_notfinite, safe_increment(state.total_notfinite))
         skip = ~finite & (in_a_row <= max_consecutive_errors)
-        updates, stepped = inner.update(
-            _zero_where(skip, updates), state.inner_state, params, **extra
-        )
+        # The inner step always runs, on zeros if it is to be discarded, so that no NaN arises.
+        harmless = _zero_where(skip, updates)
+        updates, stepped = inner.update(harmless, state.inner_state, params, **extra)
         inner_state = tree.where(skip, state.inner_state, stepped)
         return _zero_where(skip, updates), ApplyIfFiniteState(in_a_row, finite, total, inner_state)
 
@@ -92,7 +95,7 @@ def skip_not_finite(updates: Updates, gradient_step: Any, params: Params) -> tup
 
 
 def skip_large_updates(
-    updates: Updates, gradient_step: Any, params: Params, max_squared_norm: Any
+    updates: Updates, gradient_step: Any, params: Params, max_squared_norm: Scalar
 ) -> tuple[Array, Any]:
     """For `MultiSteps`: leave out a gradient unless its squared norm is below the limit."""
     square = tree.norm(updates, squared=True)
@@ -121,7 +124,9 @@ class MultiSteps:
                 f"MultiSteps needs at least 1 gradient a step, not {every_k_schedule}."
             )
         self.inner_opt = with_extra_args_support(opt)
-        self._group_size = every_k_schedule
+        self._group_size = (
+            every_k_schedule if callable(every_k_schedule) else constant_schedule(every_k_schedule)
+        )
         self._use_mean = use_grad_mean
         self._should_skip = should_skip_update_fn
         self._accumulator_dtype = accumulator_dtype
@@ -140,21 +145,15 @@ class MultiSteps:
         self, updates: Updates, state: MultiStepsState, params: Params = None, **extra: Any
     ) -> tuple[Updates, MultiStepsState]:
         """Take in one gradient, and step if it completes a group."""
-        gathered, skip, report = self._gather(updates, state), None, ()
+        gathered = self._gather(updates, state)
+        mini_step = state.mini_step + 1
+        waiting = mini_step < self._group_size(state.gradient_step)
+        report = ()
         if self._should_skip:
             skip, report = self._should_skip(updates, state.gradient_step, params)
             report = tree.cast_like(report, state.skip_state)
-        size = (
-            self._group_size(state.gradient_step)
-            if callable(self._group_size)
-            else self._group_size
-        )
-        mini_step = state.mini_step + 1
-        waiting = mini_step < size
-        if skip is not None:
-            gathered, mini_step = tree.where(
-                skip, (state.acc_grads, state.mini_step), (gathered, mini_step)
-            )
+            gathered = tree.where(skip, state.acc_grads, gathered)
+            mini_step = jnp.where(skip, state.mini_step, mini_step)
             waiting = waiting | skip
         gradient = tree.cast_like(gathered, updates)
         updates, stepped = self.inner_opt.update(gradient, state.inner_opt_state, params, **extra)
@@ -188,13 +187,14 @@ def _hyperparameters(values: dict[str, Any], like: Any, dtype: Any) -> dict[str,
         dtype = next((type_of(x).dtype for x in tree_util.tree_leaves(like)), promotion.float32)
         # In 16 bits a decay of 0.999 would round to 1.
         dtype = jnp.promote_types(promotion.real_dtype(dtype), jnp.float32)
-    # Weak, so that they widen no parameter of a lower precision.
-    return {
-        name: cast(x, promotion.as_dtype(dtype), promotion.Weak.PYTHON)
-        if type_of(x).kind == "f"
-        else settle(jnp.asarray(x))
-        for name, x in values.items()
-    }
+
+    def convert(x: Any) -> Array:
+        if type_of(x).kind != "f":
+            return settle(jnp.asarray(x))
+        # Weak, so that it widens no parameter of a lower precision.
+        return cast(x, promotion.as_dtype(dtype), promotion.Weak.PYTHON)
+
+    return {name: convert(x) for name, x in values.items()}
 
 
 def inject_hyperparams(
@@ -226,14 +226,15 @@ def inject_hyperparams(
         def at_step(count: Array, values: dict[str, Any], like: Any) -> tuple[Any, Any]:
             scheduled = {name: schedule(count) for name, schedule in schedules.items()}
             values = _hyperparameters(values | scheduled, like, hyperparam_dtype)
-            call = inspect.BoundArguments(signature, bound.arguments | values)  # type: ignore[arg-type]
+            call = signature.bind_partial()
+            call.arguments.update(bound.arguments | values)
             return values, with_extra_args_support(inner_factory(*call.args, **call.kwargs))
 
         def init(params: Params) -> InjectHyperparamsState:
             values, inner = at_step(zero_count(), numbers, params)
             return InjectHyperparamsState(zero_count(), values, inner.init(params))
 
-        def update(updates: Updates, state: Any, params: Params = None, **extra: Any) -> Any:
+        def update(updates: Updates, state: Any, params: Params = None, **extra: Any) -> Step:
             values, inner = at_step(state.count, state.hyperparams, updates)
             updates, inner_state = inner.update(updates, state.inner_state, params, **extra)
             return updates, InjectHyperparamsState(safe_increment(state.count), values, inner_state)

@@ -81,3 +81,8 @@ def test_misuse_is_explained():
         by_label(X, SHARES)
     with pytest.raises(IndexError):
         by_label(X, LABELS + 1)
+
+
+def test_class_numbers_are_not_taken_for_probabilities():
+    with pytest.raises(ValueError, match="with_integer_labels"):
+        optim.softmax_cross_entropy(X, LABELS)

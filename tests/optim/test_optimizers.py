@@ -35,6 +35,10 @@ def updates_for(optimizer, gradients, param=2.0):
         (optim.adagrad(1.0, 0.0, eps=0), [-1, 4 / 5]),
         (optim.adadelta(1.0, 0.5, eps=4.5), [-3 / math.sqrt(2), 4 * math.sqrt(6.75 / 14.75)]),
         (optim.rmsprop(1.0, 0.5, eps=0), [-math.sqrt(2), 4 / math.sqrt(10.25)]),
+        # The means are 3/2 and -5/4, or 3 and -5/3 without bias.
+        (optim.scale_by_stddev(0.5, eps=0), [2, -4 / math.sqrt(10.25 - 25 / 16)]),
+        (optim.scale_by_stddev(0.5, 1, 0, False, True), [3, -4 / (math.sqrt(98 / 9) + 1)]),
+        (optim.scale_by_rms(0.5, 0, bias_correction=True), [1, -4 / math.sqrt(41 / 3)]),
         (optim.lion(1.0, 0.9, 0.5, weight_decay=0.5), [-2, -2]),
         (optim.lamb(1.0), [-2, 2]),
         (optim.ema(0.5), [3, -5 / 3]),
@@ -199,7 +203,38 @@ def test_misuse_is_explained():
         adamw.update(x, adamw.init(x))
     with pytest.raises(ValueError, match="order of arguments"):
         adamw.update(x, x, adamw.init(x))
+    with pytest.raises(ValueError, match="order of arguments"):
+        optim.named_chain(("adamw", adamw)).update(x, x)
+    with pytest.raises(TypeError, match=r"keywords \['grad', 'value_fn'\]"):
+        optim.lbfgs().update(x, optim.lbfgs().init(x), x, value=1.0)
     with pytest.raises(TypeError, match="Call it"):
         optim.chain(optim.adam)
     with pytest.raises(ValueError, match=r"\(3, 1\)"):
         optim.apply_updates(x, x[:, None])
+
+
+@pytest.mark.parametrize("name", ["adam", "amsgrad", "adabelief", "rmsprop", "adafactor"])
+def test_an_eps_that_rounds_to_zero_is_refused(name):
+    with pytest.raises(ValueError, match=r"params\['w'\] is float16.*6.1e-05"):
+        getattr(optim, name)(0.1).init({"b": jnp.ones(2), "w": jnp.ones(2, jnp.float16)})
+
+
+def test_a_larger_eps_guards_half_precision():
+    adam, zeros = optim.adam(0.1, eps=1e-4), jnp.zeros(2, jnp.float16)
+    assert adam.update(zeros, adam.init(zeros))[0].tolist() == [0, 0]
+
+
+def test_integers_are_clipped_as_floats():
+    large = jnp.array([300_000, 400_000])
+    np.testing.assert_allclose(
+        optim.clip_by_global_norm(1.0).update(large, ())[0], [0.6, 0.8], 1e-6
+    )
+    total, _ = optim.per_example_global_norm_clip(large[None], 1.0)
+    np.testing.assert_allclose(total, [0.6, 0.8], 1e-6)
+
+
+def test_a_state_is_found_by_its_class_also_at_the_root():
+    state = optim.ema(0.5).init(jnp.ones(2))
+    for tree in (state, [state]):
+        assert optim.tree.get(tree, "EmaState") is state
+    assert optim.tree.set(state, EmaState=1) == 1
