@@ -43,7 +43,8 @@ def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
                 f"This tree has leaves of several dtypes, so it unravels only from {dtype}, "
                 f"but got {vector.dtype}. Convert the vector with `.astype`."
             )
-        parts, start = [], 0
+        parts = []
+        start = 0
         for type in types:
             part = reshape(slice_axis(vector, 0, start, start + type.size), type.shape)
             parts.append(cast(part, type.dtype, type.weak) if mixed else part)

@@ -202,3 +202,9 @@ def test_saving_again_keeps_links_modes_and_what_was_loaded(path):
     ftrans.save(link, jnp.ones(3))
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     assert ftrans.load(path).tolist() == [1, 1, 1] and earlier.tolist() == [0, 0, 0]
+
+
+def test_keys_and_strings_that_come_from_numpy_or_the_file_system(path):
+    undecodable = b"caf\xe9".decode(errors="surrogateescape")
+    ftrans.save(path, [{undecodable: 0.5}, {np.float32(1.5): np.str_("a")}, {np.int8(2): None}])
+    assert ftrans.load(path) == [{undecodable: 0.5}, {1.5: "a"}, {2: None}]

@@ -22,25 +22,29 @@ _BLOCK = 1 << 15
 
 def _hash_few(keys: HostArray, counters: HostArray) -> HostArray:
     """Hash all the elements at once, as the 64-bit lanes of one long Python integer."""
+    # A constant times `ones` is that constant in every lane.
     ones = int.from_bytes((1).to_bytes(8, "little") * counters.size, "little")
     low = ones * 0xFFFFFFFF
     key = int.from_bytes(keys.tobytes(), "little") * (1 if keys.ndim else ones)
     counter = int.from_bytes(counters.tobytes(), "little")
-    a, b = key >> 32 & low, key & low
-    c = a ^ b ^ ones * KEY_PARITY
+    a, b = (key >> 32) & low, key & low
+    c = a ^ b ^ (ones * KEY_PARITY)
     # The high half of a lane takes the carries of `x`, and is cleared only when it is read.
-    x, y = (counter >> 32 & low) + a, (counter & low) + b & low
+    x = ((counter >> 32) & low) + a
+    y = ((counter & low) + b) & low
     for group, rotations in enumerate(ROTATIONS, 1):
         for distance in rotations:
             x += y
-            y = ((y << distance | y >> 32 - distance) ^ x) & low
+            y = ((y << distance | y >> (32 - distance)) ^ x) & low
         a, b, c = b, c, a
-        x, y = x + a, y + b + ones * group & low
+        x += a
+        y = (y + b + ones * group) & low
     result = (x & low) << 32 | y
     return np.frombuffer(bytearray(result.to_bytes(8 * counters.size, "little")), np.uint64)
 
 
 def _hash_block(keys: HostArray, counters: HostArray) -> HostArray:
+    """The same rounds on arrays of words, in place."""
     a: HostArray
     c: HostArray
     a, b = (keys >> 32).astype(np.uint32), keys.astype(np.uint32)
@@ -64,7 +68,8 @@ def _hash(keys: HostArray, counters: HostArray) -> HostArray:
     if keys.ndim:
         keys, counters = np.broadcast_arrays(keys, counters)
         keys = keys.ravel()
-    shape, counters = counters.shape, counters.ravel()
+    shape = counters.shape
+    counters = counters.ravel()
     if counters.size <= _FEW:
         return _hash_few(keys, counters).reshape(shape)
     result = np.empty(counters.size, np.uint64)

@@ -1,6 +1,5 @@
 """Reading the `shape`, `dtype` and parameters that samplers are given."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ftrans import promotion
 from ftrans.array import Array, Shape, as_array
 from ftrans.errors import ConcretizationTypeError
-from ftrans.lax.operands import cast
+from ftrans.lax.operands import as_shape, cast
 from ftrans.promotion import KINDS, DType
 
 _DEFAULTS = {"f": promotion.float64, "i": promotion.int64, "u": promotion.uint64}
@@ -26,26 +25,30 @@ def read_dtype(name: str, dtype: Any, kinds: str = "f") -> DType:
     return dtype
 
 
+def _extents(name: str, shape: Any) -> Shape:
+    try:
+        extents = as_shape(shape)
+    except ConcretizationTypeError:
+        raise
+    except TypeError:
+        raise TypeError(f"{name} needs a shape of integers, but got {shape!r}.") from None
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"{name} got the shape {extents}, which has a negative extent.")
+    return extents
+
+
 def read_shape(name: str, shape: Any, *parameter_shapes: Shape) -> Shape:
     """The shape of a sample, to which the parameters broadcast. `None` is their common shape."""
     if shape is not None:
-        extents = shape if isinstance(shape, (tuple, list)) or np.ndim(shape) else [shape]
-        try:
-            shape = tuple(map(operator.index, extents))
-        except ConcretizationTypeError:
-            raise
-        except TypeError:
-            raise TypeError(f"{name} needs a shape of integers, but got {shape!r}.") from None
-        if any(extent < 0 for extent in shape):
-            raise ValueError(f"{name} got the shape {shape}, which has a negative extent.")
+        shape = _extents(name, shape)
         if not any(parameter_shapes):
             return shape
-    listed = " and ".join(map(str, parameter_shapes))
     try:
         common = np.broadcast_shapes(shape or (), *parameter_shapes)
     except ValueError:
         common = None
     if common is None or shape not in (None, common):
+        listed = " and ".join(map(str, parameter_shapes))
         target = "together" if shape is None else f"to the requested shape {shape}"
         raise ValueError(f"The parameters of {name}, of shape {listed}, do not broadcast {target}.")
     return common

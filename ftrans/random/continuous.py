@@ -20,6 +20,7 @@ def unit_uniform(key: Array, shape: Shape, dtype: DType) -> Array:
     """Uniform on [0, 1): a random mantissa makes a number in [1, 2), from which 1 is taken."""
     mantissa = ml_dtypes.finfo(dtype).nmant
     unsigned = np.dtype(f"u{dtype.itemsize}")
+    # As in JAX, bfloat16 takes its seven bits from a single byte.
     drawn = promotion.uint8 if mantissa < 8 else unsigned
     bits = convert(random_bits(key, shape, drawn), unsigned)
     fraction = shift_right_logical(bits, 8 * drawn.itemsize - mantissa)
@@ -155,12 +156,12 @@ def triangular(
     """Numbers whose density rises in a line from `left` to `mode`, and falls to `right`."""
     key, dtype = single_key("triangular", key), read_dtype("triangular", dtype)
     shape, (left, mode, right) = read_parameters("triangular", shape, dtype, left, mode, right)
-    unit, width = unit_uniform(key, shape, dtype), right - left
+    unit = unit_uniform(key, shape, dtype)
+    width = right - left
     rising = unit < (mode - left) / width
     # One square root, as that of the side not taken would have no derivative at `mode == left`.
-    distance = jnp.sqrt(
-        width * jnp.where(rising, unit * (mode - left), (1 - unit) * (right - mode))
-    )
+    area = jnp.where(rising, unit * (mode - left), (1 - unit) * (right - mode))
+    distance = jnp.sqrt(width * area)
     return jnp.where(rising, left + distance, right - distance)
 
 

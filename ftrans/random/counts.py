@@ -1,7 +1,8 @@
 """Poisson, binomial and multinomial counts. They have JAX's distributions but not its samples.
 
 Small means are drawn by inversion and large ones by Hörmann's transformed rejection (1993).
-All of it is in float64, as the tests of acceptance subtract large log-factorials.
+All of it is in float64, as the tests of acceptance subtract large log-factorials. The names `a`,
+`b`, `u`, `v` and `k`, and the constants, are those of his algorithms PTRS and BTRS.
 """
 
 import math
@@ -51,7 +52,9 @@ def _poisson(key: Array, mean: Array) -> Array:
     # Beyond this no integer dtype has room, and the count saturates.
     mean = jnp.minimum(mean, 2.0**65)
     large = mean >= _LARGE_MEAN
-    low, high = jnp.where(large | ~(mean >= 0), 0, mean), jnp.where(large, mean, _LARGE_MEAN)
+    # Both methods run on every element, each with a harmless mean where the other one applies.
+    low = jnp.where(large | ~(mean >= 0), 0, mean)
+    high = jnp.where(large, mean, _LARGE_MEAN)
     b = 0.931 + 2.53 * jnp.sqrt(high)
     a = -0.059 + 0.02483 * b
 
@@ -98,16 +101,15 @@ def _binomial(key: Array, trials: Array, probability: Array) -> Array:
     large = n * p >= _LARGE_MEAN
     few = jnp.where(large, 0, n)
     small_key, large_key = split(key)
-    count = _invert(
-        small_key, jnp.exp(few * jnp.log1p(-p)), lambda k: (few - k) / (k + 1) * p / (1 - p)
-    )
-    count = _binomial_by_rejection(
-        large_key, jnp.where(large, n, 100), jnp.where(large, p, 0.5), count, large
-    )
+    mass_at_zero = jnp.exp(few * jnp.log1p(-p))
+    count = _invert(small_key, mass_at_zero, lambda k: (few - k) / (k + 1) * p / (1 - p))
+    # Where inversion has the answer, rejection gets harmless parameters.
+    large_n, large_p = jnp.where(large, n, 100), jnp.where(large, p, 0.5)
+    count = _binomial_by_rejection(large_key, large_n, large_p, count, large)
     count = jnp.where(probability > 0.5, n - count, count)
-    return jnp.where(
-        regular | (valid & (probability == 0)), count, jnp.where(valid, trials, math.nan)
-    )
+    # Endless trials give endless successes, unless a success is impossible.
+    is_finite = regular | (valid & (probability == 0))
+    return jnp.where(is_finite, count, jnp.where(valid, trials, math.nan))
 
 
 def poisson(key: Any, lam: Any, shape: Any = None, dtype: Any = None) -> Array:
@@ -139,7 +141,8 @@ def multinomial(
     shares = jnp.minimum(p / jnp.where(rest == 0, 1, rest), 1)
 
     def draw_outcome(left: Array, key_and_share: tuple[Array, Array]) -> tuple[Array, Array]:
-        count = _binomial(key_and_share[0], left, key_and_share[1])
+        key, share = key_and_share
+        count = _binomial(key, left, share)
         return left - count, count
 
     trials = jnp.broadcast_to(n, shape[:-1])

@@ -70,7 +70,8 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
     key, dtype = single_key("randint", key), read_dtype("randint", dtype, "iu")
     # Narrow integers are drawn as 32-bit ones, since their remainders would be visibly uneven.
     wide = promotion.int32 if dtype.itemsize < 4 else dtype
-    unsigned, limits = np.dtype(f"u{wide.itemsize}"), np.iinfo(dtype)
+    unsigned = np.dtype(f"u{wide.itemsize}")
+    limits = np.iinfo(dtype)
     low, _ = _clipped_bound(minval, limits.min, limits.max, wide)
     high, past_the_end = _clipped_bound(maxval, limits.min, limits.max, wide)
     shape = read_shape("randint", shape, low.shape, high.shape)
@@ -80,7 +81,8 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
     # Two words are read as the digits of one long number, whose remainder is nearly even.
     rem = elementwise.rem
     upper, lower = (rem(random_bits(part, shape, unsigned), span) for part in split(key))
-    half_base = rem(1 << 4 * wide.itemsize, span)
+    # The base, 2**bits, does not fit in a word, so its remainder comes from that of its root.
+    half_base = rem(2 ** (np.iinfo(wide).bits // 2), span)
     offset = rem(upper * rem(half_base * half_base, span) + lower, span)
     return cast(low + cast(offset, wide), dtype)
 
@@ -91,7 +93,8 @@ def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     working = promotion.inexact_dtype(settle(as_array(p)).dtype)
     shape, (p,) = read_parameters("geometric", shape, working, p)
     unit = unit_uniform(key, shape, working)
-    return (jnp.floor(jnp.log(jnp.where(unit == 0, 1, unit)) / jnp.log1p(-p)) + 1).astype(dtype)
+    failures = jnp.floor(jnp.log(jnp.where(unit == 0, 1, unit)) / jnp.log1p(-p))
+    return (failures + 1).astype(dtype)
 
 
 def categorical(
@@ -109,7 +112,8 @@ def categorical(
     """
     key, logits = single_key("categorical", key), _real_floats("categorical", "logits", logits)
     axis = normalize_axis(axis, logits.ndim)
-    classes, batch = logits.shape[axis], logits.shape[:axis] + logits.shape[axis + 1 :]
+    classes = logits.shape[axis]
+    batch = logits.shape[:axis] + logits.shape[axis + 1 :]
     shape = read_shape("categorical", shape, batch)
     leading = len(shape) - len(batch)
     # The largest of the logits plus Gumbel noise is a draw; the next largest is a second one.
@@ -120,7 +124,8 @@ def categorical(
     draws = math.prod(shape[:leading])
     if draws > classes:
         raise ValueError(f"categorical cannot draw {draws} of {classes} without replacement.")
-    logits = jnp.broadcast_to(logits, (*shape[leading:][:axis], classes, *shape[leading:][axis:]))
+    batch = shape[leading:]
+    logits = jnp.broadcast_to(logits, (*batch[:axis], classes, *batch[axis:]))
     scores = logits + gumbel(key, logits.shape, logits.dtype, mode)
     _, indices = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)
     return jnp.moveaxis(indices, -1, 0).reshape(shape)
@@ -175,15 +180,14 @@ def choice(
     mode: str | None = None,
 ) -> Array:
     """Items drawn along `axis` of `a`, or from `arange(a)`, evenly or with the weights `p`."""
-    key, a, shape = (
-        single_key("choice", key),
-        _require_array("choice", a),
-        read_shape("choice", shape),
-    )
-    is_high_precision("choice", mode)
+    key = single_key("choice", key)
+    a = _require_array("choice", a)
+    shape = read_shape("choice", shape)
+    is_high_precision("choice", mode)  # refuses a bad mode, also where none is needed
     items = a.shape[normalize_axis(axis, a.ndim)] if a.ndim else _count("choice", a)
     draws = math.prod(shape)
-    if draws > items and not (replace and items):
+    can_repeat = replace and items > 0
+    if draws > items and not can_repeat:
         manner = "" if replace else " without replacement"
         raise ValueError(f"choice cannot draw {draws} of {items} items{manner}.")
     if p is not None and draws:

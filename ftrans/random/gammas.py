@@ -27,6 +27,7 @@ def _draw(key: Array, a: Array) -> tuple[Array, Array]:
 
     Marsaglia and Tsang, "A simple method for generating gamma variables" (2000).
     """
+    # Below 1 the method fails. There gamma(a) is gamma(a + 1) * uniform ** (1 / a).
     small = a < 1
     centre = jnp.where(small, a + 1, a) - 1 / 3
 
@@ -40,12 +41,12 @@ def _draw(key: Array, a: Array) -> tuple[Array, Array]:
         return centre * (1 + t) ** 3, accepted
 
     loop_key, boost_key = split(key)
+    # Nothing is drawn for an `a` of zero or infinity, which is its own sample, or a bad one.
     limit = jnp.where(a >= 0, a, math.nan)
     x = first_accepted(loop_key, propose, limit, (a > 0) & (a < math.inf))
     boosted = small & (a > 0)
-    return x, jnp.where(
-        boosted, -exponential(boost_key, a.shape, a.dtype) / jnp.where(boosted, a, 1), 0
-    )
+    boost = -exponential(boost_key, a.shape, a.dtype) / jnp.where(boosted, a, 1)
+    return x, jnp.where(boosted, boost, 0)
 
 
 @jit

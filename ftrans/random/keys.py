@@ -40,6 +40,13 @@ def _to_words(state: Array) -> Array:
     return concatenate([_high_word(column), convert(column, uint32)], state.ndim)
 
 
+def _from_words(words: Array) -> Array:
+    wide = convert(words, uint64)
+    last = wide.ndim - 1
+    high, low = (reshape(slice_axis(wide, last, i, i + 1), wide.shape[:-1]) for i in (0, 1))
+    return bit_or(shift_left(high, 32), low)
+
+
 def _state_of(name: str, keys: Any) -> Array:
     """The 64 bits of each key, typed or raw."""
     if is_array_like(keys):
@@ -47,9 +54,7 @@ def _state_of(name: str, keys: Any) -> Array:
         if keys.dtype == promotion.key:
             return bitcast(keys, uint64)
         if keys.dtype == uint32 and keys.shape[-1:] == (2,):
-            wide, last = convert(keys, uint64), keys.ndim - 1
-            high, low = (reshape(slice_axis(wide, last, i, i + 1), keys.shape[:-1]) for i in (0, 1))
-            return bit_or(shift_left(high, 32), low)
+            return _from_words(keys)
     found = keys.type if isinstance(keys, Array) else f"a {type(keys).__name__}"
     raise TypeError(
         f"{name} needs a random key, but got {found}. Make one with `random.key(seed)`."
@@ -112,7 +117,8 @@ def split(key: Any, num: Any = 2) -> Array:
 
 def fold_in(key: Any, data: Any) -> Array:
     """A new key for each value of the 32-bit integer `data`, such as a step number."""
-    state, data = _single_state("fold_in", key), as_array(data)
+    state = _single_state("fold_in", key)
+    data = as_array(data)
     if data.ndim or data.type.kind not in "biu":
         raise TypeError(f"fold_in takes one integer, but got {data.type}. For many, use `vmap`.")
     return _keys_like(key, threefry(state, convert(cast(data, uint32), uint64)))
@@ -129,7 +135,7 @@ def wrap_key_data(key_bits_array: Any, *, impl: str | None = None, dtype: Any = 
     words = as_array(key_bits_array)
     if words.dtype != uint32 or words.shape[-1:] != (2,):
         raise TypeError(f"wrap_key_data needs uint32 with a last axis of 2, but got {words.type}.")
-    return bitcast(_state_of("wrap_key_data", words), promotion.key)
+    return bitcast(_from_words(words), promotion.key)
 
 
 def key_impl(keys: Any) -> str:

@@ -22,5 +22,10 @@ def first_accepted(
         candidate, accepted = propose(fold_in(key, number))
         return number + 1, jnp.where(pending, candidate, sample), pending & ~accepted
 
+    def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
+        _, _, pending = state
+        return jnp.any(pending)
+
     start = jnp.zeros((), jnp.uint32), initial, pending
-    return lax.while_loop(lambda state: jnp.any(state[2]), attempt, start)[1]
+    _, sample, _ = lax.while_loop(is_unfinished, attempt, start)
+    return sample
