@@ -31,6 +31,8 @@ from ftrans.transforms.placement import (
     device_put,
     devices,
     ensure_compile_time_eval,
+    local_devices,
+    named_call,
     named_scope,
 )
 from ftrans.transforms.shapes import ShapeDtypeStruct, eval_shape, make_ir, typeof
@@ -114,8 +116,10 @@ __all__ = [
     "linearize",
     "load",
     "local_device_count",
+    "local_devices",
     "make_ir",
     "make_jaxpr",
+    "named_call",
     "named_scope",
     "nn",
     "numpy",

@@ -8,7 +8,6 @@ import pytest
 import ftrans
 from ftrans import lax, optim
 from ftrans import numpy as jnp
-from ftrans.ad_checkpoint import checkpoint_name
 from ftrans.custom_derivatives import SymbolicZero
 from ftrans.experimental import io_callback
 from ftrans.flatten_util import ravel_pytree
@@ -178,15 +177,17 @@ def test_custom_gradient_may_close_over_its_intermediates(way):
     np.testing.assert_array_equal(found, [2 * V, [-1, -1, -1]])
 
 
-@pytest.mark.parametrize("name", ["everything_saveable", "dots_saveable", "nothing_saveable"])
-def test_a_checkpoint_policy_changes_what_is_saved_and_no_result(name):
-    @ftrans.checkpoint(policy=getattr(ftrans.checkpoint_policies, name))
-    def function(x):
-        return jnp.sin(checkpoint_name(jnp.sin(x), "inner"))
-
-    pullback = ftrans.vjp(function, V)[1]
-    assert len(ftrans.tree.leaves(pullback)) == (2 if name == "everything_saveable" else 1)
-    np.testing.assert_allclose(pullback(jnp.ones(3))[0], np.cos(np.sin(V)) * np.cos(V), rtol=1e-6)
+def test_arguments_and_functions_that_only_place_or_name_work():
+    (cpu,) = ftrans.local_devices(backend="cpu")
+    double = ftrans.named_call(lambda x: 2 * x, name="double")
+    for options in ({"device": cpu}, {"backend": "cpu"}, {"keep_unused": True}):
+        np.testing.assert_array_equal(ftrans.jit(**options)(double)(V), 2 * np.asarray(V))
+    with pytest.raises(ValueError, match="not both"):
+        ftrans.jit(double, device=cpu, backend="cpu")
+    with pytest.raises(TypeError, match="as its `device`"):
+        ftrans.jit(double, device="cpu")
+    with pytest.raises(RuntimeError, match="Unknown platform 'tpu'"):
+        ftrans.jit(double, backend="tpu")
 
 
 def test_the_platform_may_be_set_by_its_jax_name():

@@ -50,7 +50,7 @@ from ftrans.compiler.values import (
     window_at,
     worth_storing,
 )
-from ftrans.control.call import barrier
+from ftrans.control.checkpoint import barrier
 from ftrans.control.cond import cond
 from ftrans.control.while_loop import while_loop
 from ftrans.ir import Atom, Equation, Program, Var

@@ -8,7 +8,7 @@ from ftrans.array import Array, ArrayType, literal
 from ftrans.control.base import check_operands
 from ftrans.control.loops import Loop, split_body, spread_through_carry, step_back, with_body
 from ftrans.interpreters.batch import Axis, batch_flat, batch_program
-from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.interpreters.dead_code import prune, remove_dead_code
 from ftrans.interpreters.masking import gated, run_masked
 from ftrans.interpreters.split import Splitter
 from ftrans.ir import Program
@@ -52,7 +52,8 @@ class While(Loop):
         unknown, parts = split_body(splitter.unknown(operands), params)
         if parts.unknown[0]:
             return splitter.record(self, operands, params)
-        known = with_body(params, parts.without_residuals(), [not flag for flag in unknown])
+        wanted = [position < parts.known_count for position in range(len(parts.known.outputs))]
+        known = with_body(params, prune(parts.known, wanted)[0], [not flag for flag in unknown])
         results = self.bind(*partition(unknown, operands)[0], **known)
         # Nothing is saved but the operands: the recorded loop repeats the known work.
         replay = {**params, "body": remove_dead_code(params["body"], keep_effects=False)}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ftrans.array import Array, ArrayType
-from ftrans.interpreters.dead_code import prune
 from ftrans.ir import Program, per_program
 from ftrans.pytrees import chosen, merge, partition
 from ftrans.trace import (
@@ -74,11 +73,6 @@ class SplitProgram(NamedTuple):
     @property
     def known_count(self) -> int:
         return self.unknown.count(False)
-
-    def without_residuals(self) -> Program:
-        """`known inputs -> known results`, for a caller that will compute the residuals again."""
-        wanted = [position < self.known_count for position in range(len(self.known.outputs))]
-        return prune(self.known, wanted)[0]
 
 
 @per_program

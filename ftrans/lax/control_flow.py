@@ -8,7 +8,7 @@ from typing import Any
 from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, as_array, type_of
 from ftrans.control.base import with_types
-from ftrans.control.call import barrier
+from ftrans.control.checkpoint import barrier
 from ftrans.control.cond import cond as cond_primitive
 from ftrans.control.scan import scan as scan_primitive
 from ftrans.control.scan import scan_in_python, sliced_type

@@ -148,6 +148,16 @@ def _convert(x: HostArray, *, dtype: DType, weak: Weak) -> HostArray:
     return np.where(too_large, dtype.type(limits.max), inside.astype(dtype))
 
 
+class Named(Elementwise):
+    """The identity, under a name by which the policy of a checkpoint can ask to save it."""
+
+    def __call__(self, x: Array, name: str) -> Array:
+        return self.bind(x, name=name)
+
+    def infer_type(self, x: ArrayType, *, name: str) -> ArrayType:
+        return x
+
+
 class Bitcast(Elementwise):
     """Read the bits of each element as another dtype of the same width."""
 
@@ -308,6 +318,7 @@ select: Select = Select(
 convert = Convert("convert", _convert, EVERYTHING)
 bitcast = Bitcast("bitcast", lambda x, *, dtype: x.view(dtype), EVERYTHING, cost=0)
 stop_gradient = Elementwise("stop_gradient", lambda x: x, EVERYTHING, cost=0)
+named = Named("named", lambda x, *, name: x, EVERYTHING, _same, adjoints=(_same,), cost=0)
 # `gate(open, x)` is `x`, through which derivatives pass only where `open`. A mapped branch or
 # loop gates its operands, or NaNs would leak back from the lanes that it discards.
 gate: Conditional = Conditional(

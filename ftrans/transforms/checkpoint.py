@@ -1,12 +1,13 @@
 """Trading computation for memory in the backward pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, wraps
 from typing import Any
 
 from ftrans.array import as_array
 from ftrans.boundary import user_facing
-from ftrans.control import call
+from ftrans.control.checkpoint import checkpoint as checkpoint_primitive
+from ftrans.transforms.selection import select
 from ftrans.transforms.shapes import trace_call
 from ftrans.transforms.trees import require_callable
 
@@ -27,26 +28,33 @@ def checkpoint(
     prevent_cse: bool = True,
     policy: Callable[..., bool] | None = None,
     static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Iterable[str] = (),
 ) -> Callable[..., Any]:
     """Make `fun` save only its arguments for the backward pass, which runs it a second time.
 
-    A `policy` from `checkpoint_policies` says what else may be saved. With `everything_saveable`
-    nothing is run twice; with any other, still only the arguments are saved. `prevent_cse` is a
-    hint that changes nothing here.
+    A `policy` from `checkpoint_policies` says what else may be saved. It does not look into loops,
+    branches or other checkpoints. `prevent_cse` is a hint that changes nothing here.
     """
     if policy is not None and not callable(policy):
         raise TypeError(f"policy must come from `ftrans.checkpoint_policies`, not be {policy!r}.")
     if fun is None:
-        return partial(checkpoint, policy=policy, static_argnums=static_argnums)
+        return partial(
+            checkpoint,
+            policy=policy,
+            static_argnums=static_argnums,
+            static_argnames=static_argnames,
+        )
     require_callable(fun, "checkpoint")
+    static = select(fun, static_argnums, static_argnames, "static")
     if policy is everything_saveable:
         return fun
 
     @wraps(fun, updated=())
     @user_facing
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        body, captured, operands, outputs = trace_call(fun, args, kwargs, static_argnums)
-        results = call.checkpoint.bind(*captured, *map(as_array, operands), body=body)
-        return outputs.unflatten(results)
+        body, captured, operands, outputs = trace_call(fun, args, kwargs, static)
+        inputs = [*captured, *map(as_array, operands)]
+        saving = None if policy is nothing_saveable else policy
+        return outputs.unflatten(checkpoint_primitive.bind(*inputs, body=body, policy=saving))
 
     return checkpointed

@@ -14,14 +14,16 @@ from typing import Any, NamedTuple
 
 from ftrans.boundary import user_facing
 from ftrans.control.base import forget_executables
-from ftrans.device import devices_in_use
-from ftrans.settings import active
+from ftrans.device import Device, devices_in_use, has_choice
+from ftrans.settings import active, override
 from ftrans.trace import Tracer
-from ftrans.transforms.arguments import Arguments, Key, Selection, select
+from ftrans.transforms.arguments import Arguments, Key
 from ftrans.transforms.guards import Guard, Guards, watch
 from ftrans.transforms.lowering import Lowered
+from ftrans.transforms.placement import chosen_device, put_on
 from ftrans.transforms.retracing import Advisor
 from ftrans.transforms.routing import Router
+from ftrans.transforms.selection import Selection, select
 from ftrans.transforms.shortcut import Shortcut, write_shortcut
 from ftrans.transforms.traces import Trace, forget_shared_code, runs_natively, trace
 from ftrans.transforms.trees import name_of, require_callable
@@ -56,8 +58,15 @@ class _Entry:
 class _Cache:
     """The traces of one jitted function, and the long path of a call."""
 
-    def __init__(self, owner: "Jitted", fun: Any, static: Selection, donated: Selection) -> None:
-        self.fun, self.static, self.donated = fun, static, donated
+    def __init__(
+        self,
+        owner: "Jitted",
+        fun: Any,
+        static: Selection,
+        donated: Selection,
+        device: Device | None,
+    ) -> None:
+        self.fun, self.static, self.donated, self.device = fun, static, donated, device
         self.entries: OrderedDict[Key, list[_Entry]] = OrderedDict()
         self.router = Router(owner, self.call, static)
         self.hits, self.misses, self.size = [0], 0, 0
@@ -71,9 +80,13 @@ class _Cache:
             return self.fun(*args, **kwargs)
         arguments = Arguments(self.fun, self.static, args, kwargs)
         entry, is_new = self.find(arguments)
-        if not is_new and runs_natively():
-            self.add_shortcut(entry, arguments)
-        result = entry.trace.run(arguments.operands)
+        if self.device is not None and has_choice():
+            with override(default_device=self.device):
+                result = entry.trace.run([put_on(self.device, x) for x in arguments.operands])
+        else:
+            if not is_new and runs_natively():
+                self.add_shortcut(entry, arguments)
+            result = entry.trace.run(arguments.operands)
         if is_new and entry.guards is not None and entry.trace.program.has_effects:
             # Callbacks run only now, and what they write is the function's own doing too.
             entry.guards = entry.guards.without_own_writes()
@@ -164,9 +177,11 @@ class Jitted:
     __slots__ = ("__call__", "__dict__", "__weakref__", "_cache")
     __call__: Callable[..., Any]
 
-    def __init__(self, fun: Callable[..., Any], static: Selection, donated: Selection) -> None:
+    def __init__(
+        self, fun: Callable[..., Any], static: Selection, donated: Selection, device: Device | None
+    ) -> None:
         update_wrapper(self, fun, updated=())
-        self._cache = _Cache(self, fun, static, donated)
+        self._cache = _Cache(self, fun, static, donated, device)
         with _caches_lock:
             _caches.add(self._cache)
 
@@ -182,7 +197,9 @@ class Jitted:
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Jitted, (cache.fun, cache.static, cache.donated))
+        if found is self:
+            return name
+        return Jitted, (cache.fun, cache.static, cache.donated, cache.device)
 
     def cache_info(self) -> CacheInfo:
         """How many calls reused a trace (`hits`) and how many traced the function (`misses`)."""
@@ -224,6 +241,9 @@ def jit(
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Device | None = None,
+    backend: str | None = None,
     inline: bool = False,
 ) -> Any:
     """Compile `fun` to native code, once for each combination of shapes and dtypes.
@@ -232,7 +252,8 @@ def jit(
     Whatever is neither an array nor a number, such as `self`, is static without being declared.
     A change to a variable or attribute that `fun` reads makes it trace again too.
     Donated arguments are deleted by the call, which may reuse their memory for its results.
-    `inline` changes nothing: the compiler always inlines nested calls.
+    With a `device`, or the first one of a `backend`, the arguments are moved there for each call.
+    `inline` and `keep_unused` are hints that change nothing here.
     """
     if fun is None:
         return partial(
@@ -241,13 +262,15 @@ def jit(
             static_argnames=static_argnames,
             donate_argnums=donate_argnums,
             donate_argnames=donate_argnames,
+            device=device,
+            backend=backend,
         )
     require_callable(fun, "jit")
     static = select(fun, static_argnums, static_argnames, "static")
     donated = select(fun, donate_argnums, donate_argnames, "donate")
     if static.positions & donated.positions or static.keywords & donated.keywords:
         raise ValueError(f"An argument of {name_of(fun)} cannot be both static and donated.")
-    return Jitted(fun, static, donated)
+    return Jitted(fun, static, donated, chosen_device(device, backend))
 
 
 def clear_caches() -> None:

@@ -7,7 +7,8 @@ from ftrans.array import all_match
 from ftrans.boundary import user_facing
 from ftrans.device import device_for
 from ftrans.pytrees import chosen
-from ftrans.transforms.arguments import Arguments, Selection
+from ftrans.transforms.arguments import Arguments
+from ftrans.transforms.selection import Selection
 from ftrans.transforms.shapes import result_shapes
 from ftrans.transforms.traces import Trace
 

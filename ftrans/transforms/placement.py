@@ -1,6 +1,6 @@
 """Where and when computation happens: devices, transfers, and evaluation while tracing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,20 @@ from ftrans.trace import Interpreter, Params, Primitive, Tracer, context
 def devices(backend: str | None = None) -> list[Device]:
     """The devices of the platform `"cpu"` or `"gpu"`, or of the default one."""
     return list(platform_devices(backend or default_backend()))
+
+
+def local_devices(*, backend: str | None = None) -> list[Device]:
+    """The devices that this process drives, which is always one."""
+    return devices(backend)[:1]
+
+
+def chosen_device(device: Device | None, backend: str | None) -> Device | None:
+    """Read the `device` and `backend` arguments of `jit`."""
+    if device is not None and backend is not None:
+        raise ValueError("Give jit a `device` or a `backend`, not both.")
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"jit needs one of `ftrans.devices()` as its `device`, not {device!r}.")
+    return device if backend is None else devices(backend)[0]
 
 
 def default_backend() -> str:
@@ -28,10 +42,12 @@ def device_put(x: Any, device: Device | None = None) -> Any:
     if device is not None and not isinstance(device, Device):
         raise TypeError(f"device_put needs one of `ftrans.devices()`, not {device!r}.")
     leaves, structure = pytrees.flatten(x)
-    return structure.unflatten(_put(as_array(x), device) for x in leaves)
+    return structure.unflatten(put_on(device, x) for x in leaves)
 
 
-def _put(x: Array, device: Device | None) -> Array:
+def put_on(device: Device | None, x: Any) -> Array:
+    x = as_array(x)
+
     if not isinstance(x, Concrete):
         return x
     if device is not None:
@@ -77,3 +93,8 @@ def named_scope(name: str) -> Iterator[None]:
     if not isinstance(name, str):
         raise TypeError(f"named_scope needs a string, not {name!r}.")
     yield
+
+
+def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
+    """Return `fun`. Like `named_scope`, this is accepted for JAX's sake."""
+    return fun

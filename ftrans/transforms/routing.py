@@ -11,7 +11,7 @@ import numpy as np
 from ftrans import pytrees
 from ftrans.array import Array
 from ftrans.boundary import user_facing
-from ftrans.transforms.arguments import Selection
+from ftrans.transforms.selection import Selection
 from ftrans.transforms.shortcut import Function, Shortcut
 from ftrans.transforms.traces import runs_natively
 

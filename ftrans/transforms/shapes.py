@@ -9,7 +9,8 @@ from ftrans.array import Array, ArrayType, is_array_like, type_of
 from ftrans.boundary import user_facing
 from ftrans.ir import Program
 from ftrans.trace import stage
-from ftrans.transforms.trees import flatten_result, name_of, positions_within
+from ftrans.transforms.selection import NOTHING, Selection, select
+from ftrans.transforms.trees import call_like, flatten_result, name_of
 
 
 class ShapeDtypeStruct:
@@ -53,23 +54,26 @@ class TracedCall(NamedTuple):
 
 
 def trace_call(
-    fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], static_argnums: Any = ()
+    fun: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    static: Selection = NOTHING,
 ) -> TracedCall:
     """Trace `fun` on the types of its arguments.
 
-    Those in `static_argnums`, and leaves that are not arrays, stay as they are.
+    The `static` ones, and leaves that are not arrays, stay as they are.
     """
-    positions = positions_within(fun, static_argnums, len(args), "static_argnums")
-    is_static = [position in positions for position in range(len(args))]
-    dynamic, fixed = pytrees.partition(is_static, args)
-    leaves, structure = pytrees.flatten((dynamic, kwargs))
+    keywords = sorted(kwargs)
+    is_static = static.flags(len(args), keywords)
+    dynamic, declared = pytrees.partition(is_static, [*args, *map(kwargs.get, keywords)])
+    leaves, structure = pytrees.flatten(dynamic)
     traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
-    static, operands = pytrees.partition(traced, leaves)
+    undeclared, operands = pytrees.partition(traced, leaves)
     outputs = []
 
     def flat(*inputs: Array) -> list[Array]:
-        given, named = pytrees.unflatten(structure, pytrees.merge(traced, static, inputs))
-        result = fun(*pytrees.merge(is_static, given, fixed), **named)
+        given = pytrees.unflatten(structure, pytrees.merge(traced, undeclared, inputs))
+        result = call_like(fun, pytrees.merge(is_static, given, declared), kwargs)
         results, found = flatten_result(result, f"The result of {name_of(fun)}")
         outputs.append(found)
         return results
@@ -95,11 +99,12 @@ def make_ir(
     fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), return_shape: bool = False
 ) -> Callable[..., Any]:
     """Make a function that returns the program that `fun` traces to. Print it to read it."""
+    static = select(fun, static_argnums, (), "static")
 
     @wraps(fun, updated=())
     @user_facing
     def traced(*args: Any, **kwargs: Any) -> Any:
-        program, _, _, structure = trace_call(fun, args, kwargs, static_argnums)
+        program, _, _, structure = trace_call(fun, args, kwargs, static)
         return (program, result_shapes(program, structure)) if return_shape else program
 
     return traced

@@ -18,7 +18,8 @@ from ftrans.device import Device, Executable, device_for
 from ftrans.ir import Program, structure_of
 from ftrans.promotion import float0
 from ftrans.trace import Evaluator, context, require_concrete, stage
-from ftrans.transforms.arguments import Arguments, Selection
+from ftrans.transforms.arguments import Arguments
+from ftrans.transforms.selection import Selection
 from ftrans.transforms.trees import flatten_result, name_of
 from ftrans.tree_util import register_pytree_node
 

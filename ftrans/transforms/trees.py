@@ -96,22 +96,24 @@ def as_positions(argnums: Any, what: str = "argnums") -> tuple[int, ...]:
         ) from None
 
 
-def positions_within(function: Any, argnums: Any, count: int, what: str = "argnums") -> list[int]:
-    """`argnums` as positions from the front, for a call with `count` positional arguments."""
-    positions = as_positions(argnums, what)
-    if not all(-count <= position < count for position in positions):
-        raise TypeError(
-            f"{what}={argnums} refers to a positional argument that is missing: "
-            f"{name_of(function)} was called with {count}."
-        )
-    return [position % count for position in positions]
+def call_like(function: Callable[..., Any], values: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call with `values`, of which the last stand for `kwargs` in the order of their names."""
+    positional, named = pytrees.cut(values, len(values) - len(kwargs))
+    by_keyword = dict(zip(sorted(kwargs), named, strict=True))
+    return function(*positional, **{keyword: by_keyword[keyword] for keyword in kwargs})
 
 
 def select_arguments(
     function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[int]]:
     """`function` with all arguments fixed but those in `argnums`, and their positions."""
-    chosen = positions_within(function, argnums, len(args))
+    positions = as_positions(argnums)
+    if not all(-len(args) <= position < len(args) for position in positions):
+        raise TypeError(
+            f"argnums={argnums} refers to a positional argument that is missing: "
+            f"{name_of(function)} was called with {len(args)}."
+        )
+    chosen = [position % len(args) for position in positions]
     if len(set(chosen)) != len(chosen):
         raise ValueError(f"argnums={argnums} names an argument twice.")
 

@@ -164,6 +164,7 @@ _MATRIX, linalg = (3, 3), ftrans.scipy.linalg
 TABLE = {
     **{name: _elementwise_uses(name) for name in ARITY},
     "select": [use(ew.select, _FLAGS, (3,), (2, 3))],
+    "named": [use(lambda x: ew.named(x, "hidden"), (3,))],
     "gate": [use(lambda open, x: ew.select(open, ew.gate(open, x), 0), _FLAGS, (3,))],
     "convert": [
         use(lambda x: ew.convert(x, promotion.complex128), (3,)),

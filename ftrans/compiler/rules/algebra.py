@@ -56,8 +56,8 @@ def broadcast_last(primitive: Any, *operands: Array, **params: Any) -> Array | N
     return _spread(primitive.bind(*bare, **params), *operands)
 
 
-@rewrites(ew.stop_gradient, ew.gate)
-def drop_derivative_marks(*operands: Array) -> Array:
+@rewrites(ew.stop_gradient, ew.gate, ew.named)
+def drop_derivative_marks(*operands: Array, **_: Any) -> Array:
     return _spread(operands[-1], *operands)
 
 

@@ -40,6 +40,19 @@ def test_computation_follows_its_data(gpu, add):
     assert_array_equal(ftrans.device_get(add(there, free)), X + X)
 
 
+@pytest.mark.parametrize(
+    "through_the_host",
+    [lambda x: ftrans.pure_callback(np.array, x, x), ftrans.distributed.broadcast],
+)
+def test_what_visits_the_host_comes_back_to_its_device(gpu, through_the_host):
+    with ftrans.default_device(gpu):
+        assert through_the_host(jnp.array(X)).device is gpu
+        assert (through_the_host(ftrans.device_put(X, CPU)) + 1).device is CPU
+    result = through_the_host(ftrans.device_put(X, gpu))
+    assert result.device is gpu and result.committed
+    assert_array_equal(result, X)
+
+
 def test_two_gpus_do_not_mix(emulated):
     first, second = (ftrans.device_put(X, each) for each in ftrans.devices("gpu"))
     with pytest.raises(ValueError, match="gpu:0 and gpu:1"):
@@ -195,3 +208,11 @@ def test_every_loss_passes_check_devices(gpu):
         return found | {"ctc": nn.ctc_loss(logits, paddings[0], labels, paddings[1])}
 
     check_devices(_jitted_unless_card(gpu, losses), (X[0, 0], X[:, 0]))
+
+
+def test_jit_with_a_device_moves_its_arguments_there(gpu):
+    there, here = ftrans.jit(jnp.add, device=gpu), ftrans.jit(jnp.add, backend="cpu")
+    for _ in range(3):
+        assert there(ftrans.device_put(X, CPU), X).device is gpu
+        assert here(there(X, X), 1.0).device is CPU
+    assert_array_equal(here(there(X, X), X), X + X + X)

@@ -1,0 +1,49 @@
+"""Reading `static_argnums`, `donate_argnames` and their kin."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ftrans.transforms.trees import as_positions, name_of
+
+
+class Selection(NamedTuple):
+    """Some of a function's parameters, such as the static ones."""
+
+    positions: frozenset[int]
+    keywords: frozenset[str]
+
+    def flags(self, count: int, keywords: Sequence[str]) -> list[bool]:
+        """Which of `count` positional arguments, and then of the `keywords`, are selected."""
+        by_position = [i in self.positions or i - count in self.positions for i in range(count)]
+        return by_position + [keyword in self.keywords for keyword in keywords]
+
+
+NOTHING = Selection(frozenset(), frozenset())
+
+
+def select(fun: Any, numbers: Any, names: Any, what: str) -> Selection:
+    """An argument may be passed either way, so complete each list from the other."""
+    positions = set(as_positions(() if numbers is None else numbers, f"{what}_argnums"))
+    keywords = {names} if isinstance(names, str) else set(names or ())
+    try:
+        parameters = inspect.signature(fun).parameters if positions or keywords else None
+    except (TypeError, ValueError):
+        parameters = None
+    if parameters is None:
+        return Selection(frozenset(positions), frozenset(keywords))
+    kinds = {parameter.kind for parameter in parameters.values()}
+    unknown = keywords - set(parameters)
+    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
+        raise ValueError(
+            f"{what}_argnames has {sorted(unknown)}, which {name_of(fun)} does not take."
+        )
+    in_range = all(-len(parameters) <= position < len(parameters) for position in positions)
+    if not in_range and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        raise ValueError(f"{what}_argnums={numbers} is out of range for {name_of(fun)}.")
+    for position, parameter in enumerate(parameters.values()):
+        either_way = parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        if either_way and (position in positions or parameter.name in keywords):
+            positions.add(position)
+            keywords.add(parameter.name)
+    return Selection(frozenset(positions), frozenset(keywords))
