@@ -44,7 +44,8 @@ class _Call:
         # A compiled program reuses its memory, and the user may keep what they are given.
         arrays = (from_host(np.array(buffer)) for buffer in buffers)
         leaves = [next(arrays) if leaf is None else leaf.value for leaf in self.leaves]
-        args, kwargs = self.structure.unflatten(leaves)
+        arguments: Any = self.structure.unflatten(leaves)
+        args, kwargs = arguments
         return self.function.value(*args, **kwargs)
 
     def __call__(self, *buffers: HostArray, results: callbacks.Types) -> list[HostArray]:

@@ -41,12 +41,15 @@ def broadcast(tree: Any, source: int = 0) -> Any:
         claim.append(f"a broadcast in which tree{path} is {form}")
     sent = [x._value("array") if isinstance(x, Array) else x for x in leaves]
     received = world.broadcast(tuple(claim), sent, source)
-    return structure.unflatten(
-        device_put(Concrete(np.asarray(new, old.dtype), old.type))
-        if isinstance(old, Array)
-        else new
-        for old, new in zip(leaves, received, strict=True)
-    )
+    return structure.unflatten(map(_in_place_of, leaves, received))
+
+
+def _in_place_of(old: Any, new: Any) -> Any:
+    """An array that was received gets the type and the device of the one that it replaces."""
+    if not isinstance(old, Concrete):
+        return new
+    array = Concrete(np.asarray(new, old.dtype), old.type)
+    return device_put(array, old.device if old.committed else None)
 
 
 def shard(batch: Any, axis: int = 0) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ftrans.array import Array, ArrayType, Concrete, HostArray
+from ftrans.device import device_for, has_choice
 from ftrans.primitives.base import batch_size
 from ftrans.primitives.effects import Effect
 from ftrans.primitives.reductions import reduce_max
@@ -88,6 +89,10 @@ class Callback(Effect):
         results = [Concrete(x, type) for x, type in zip(buffers, params["results"], strict=True)]
         if results and active.settings.debug_nans:
             check_for_nans(self, operands[1:], results)
+        elif results and has_choice():  # they go where those of a compiled call would
+            device = device_for(operands)
+            place = device.commit if any(x.committed for x in operands) else device.put
+            return list(map(place, results))
         return results
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:

@@ -75,6 +75,18 @@ def test_an_error_from_compiled_code_on_the_short_path():
     assert {frame.filename for frame in frames} == {__file__}
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ftrans.debug.check(x < 0, "not negative"),
+        ftrans.jit(lambda x: ftrans.debug.check(x < 0, "not negative")),
+        lambda x: ftrans.testing.check_grads(lax.stop_gradient, (x,)),
+    ],
+)
+def test_a_failed_check(function):
+    assert {frame.filename for frame in frames_of(function, X, error=AssertionError)} == {__file__}
+
+
 def test_a_setting_shows_every_frame():
     ftrans.config.update("traceback_filtering", "off")
     try:
