@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ftrans import boundary as _boundary
 from ftrans import lax, tree
 from ftrans import numpy as jnp
 from ftrans.array import Array
+from ftrans.control.custom import CustomCall
 from ftrans.flatten_util import ravel_pytree
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact
+from ftrans.trace import FlatFunction, context, run, stage
+from ftrans.transforms.derivatives import linearize
 from ftrans.transforms.vmap import vmap
 
 __all__ = ["odeint"]
@@ -42,13 +47,37 @@ def _weighted(weights: Sequence[float], slopes: Sequence[Array]) -> Any:
     return sum(weight * slope for weight, slope in zip(weights, slopes, strict=True) if weight)
 
 
-def _attempt(velocity: Velocity, y: Array, slope: Array, t: Array, dt: Array) -> list[Array]:
+def _runge_kutta(velocity: Velocity, y: Array, slope: Array, t: Array, dt: Array) -> list[Array]:
     """The state and the slope after `dt`, and an estimate of the error."""
     slopes, scale = [slope], dt.astype(y.dtype)
     for weights in _STAGES:
         new = y + scale * _weighted(weights, slopes)
         slopes.append(velocity(new, t + dt * sum(weights)))
     return [new, slopes[-1], scale * _weighted(_ERROR, slopes)]
+
+
+def _speculate(attempt: FlatFunction, *operands: Array) -> Sequence[Array]:
+    """`attempt(*operands)`, whose last result says whether it is accepted.
+
+    Only then do derivatives enter it. A step that is too long may overflow, and its NaNs would
+    otherwise leak back into the gradient, although its results are thrown away.
+    """
+    program, captured = stage(attempt, [x.type for x in operands], "odeint")
+
+    def rule(primals: Sequence[Array], tangents: Sequence[Array | None]) -> Any:
+        moving = {i: tangent for i, tangent in enumerate(tangents) if tangent is not None}
+
+        def of_moving(values: dict[int, Array]) -> tuple[list[Array], Array]:
+            *results, accepted = run(program, *(values.get(i, x) for i, x in enumerate(primals)))
+            return results, accepted
+
+        point = {i: primals[i] for i in moving}
+        results, push, accepted = linearize(of_moving, point, has_aux=True)
+        gated = {i: jnp.where(accepted, tangent, 0) for i, tangent in moving.items()}
+        return [*results, accepted], [*push(gated), None]
+
+    call = CustomCall("odeint", partial(run, program), rule, closed_over=(), origin="odeint")
+    return context.interpreter.call_custom(call, [*captured, *operands])
 
 
 def _growth(error_ratio: Array) -> Array:
@@ -69,6 +98,10 @@ def _as_slope(result: Any, y: Array) -> Array:
     return slope.astype(y.dtype)
 
 
+def _narrowed_like(x: Array, given: Array) -> Array:
+    return x.astype(given.dtype) if given.dtype.itemsize == 2 else x
+
+
 def odeint(
     func: Callable[..., Any],
     y0: Any,
@@ -83,16 +116,23 @@ def odeint(
 
     `y0` may be a pytree. No step is longer than `hmax`. Where an interval needs more than `mxstep`
     tries, or the solution blows up, the results from there on are NaN. Derivatives, in both modes,
-    are those of the steps that were taken. Reverse mode gives NaN if `func` is not finite in a step
-    that was tried and rejected; a smaller `hmax` avoids that.
+    are those of the steps that were taken. A 16-bit state is solved for in float32.
     """
-    start, unravel = ravel_pytree(tree.map(as_inexact, y0))
-    times = as_inexact(jnp.asarray(t))
+    y0 = tree.map(as_inexact, y0)
+    start, unravel = ravel_pytree(tree.map(widen_half, y0))
+    times = widen_half(as_inexact(jnp.asarray(t)))
     if times.ndim != 1 or not times.size:
         raise ValueError(f"odeint needs a vector of times, but `t` has shape {times.shape}.")
 
     def velocity(y: Array, time: Array) -> Array:
         return _as_slope(func(unravel(y), time, *args), y)
+
+    def attempt(before: Array, slope: Array, time: Array, dt: Array) -> list[Array]:
+        y, slope, error = _runge_kutta(velocity, before, slope, time, dt)
+        # The size of a step is a choice of the solver, and has no derivative.
+        error, size = lax.stop_gradient((error, jnp.maximum(abs(y), abs(before))))
+        ratio = jnp.sqrt(jnp.mean(abs(error / (atol + rtol * size)) ** 2))
+        return [y, slope, ratio, (ratio <= 1) | (dt == 0)]
 
     def cross(state: _State, interval: tuple[Array, Array]) -> tuple[_State, Array]:
         begin, span = interval
@@ -109,16 +149,12 @@ def odeint(
         def advance(state: _State) -> _State:
             share = jnp.minimum(share_of(jnp.minimum(state.step, hmax)), 1 - state.done)
             now = begin + state.done * span
-            y, slope, error = _attempt(velocity, state.y, state.slope, now, share * span)
-            # The size of a step is a choice of the solver, and has no derivative.
-            error, size = lax.stop_gradient((error, jnp.maximum(abs(y), abs(state.y))))
-            ratio = jnp.sqrt(jnp.mean(abs(error / (atol + rtol * size)) ** 2))
-            step = (share * length * _growth(ratio)).astype(times.dtype)
+            y, slope, ratio, accepted = _speculate(attempt, state.y, state.slope, now, share * span)
+            step = (share * length * _growth(lax.stop_gradient(ratio))).astype(times.dtype)
             is_last = share == 1 - state.done
             done = jnp.where(is_last, 1, state.done + share)
             # A last step that was cut short says little about the next one.
             next_step = jnp.where(is_last, jnp.maximum(step, state.step), step)
-            accepted = (ratio <= 1) | (length == 0)
             return _State(
                 done=jnp.where(accepted, done, state.done),
                 y=jnp.where(accepted, y, state.y),
@@ -136,7 +172,8 @@ def odeint(
     step = lax.stop_gradient(jnp.max(abs(spans), initial=0)) / 100
     first = _State(jnp.zeros_like(step), start, velocity(start, times[0]), step, jnp.int32(0))
     states = lax.scan(cross, first, (times[:-1], spans))[1]
-    return vmap(unravel)(jnp.concatenate([start[None], states]))
+    solution = vmap(unravel)(jnp.concatenate([start[None], states]))
+    return tree.map(_narrowed_like, solution, y0)
 
 
 _boundary.publish(globals())

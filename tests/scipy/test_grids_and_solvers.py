@@ -135,6 +135,26 @@ def test_odeint_has_derivatives_in_repeated_times(times):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_a_rejected_step_that_overflows_leaves_the_derivatives_alone():
+    def final(start, rate):
+        times = jnp.array([0.0, 1000])
+        return odeint(lambda y, t, power: -rate * y**power, start, times, jnp.int32(3))[-1]
+
+    def exact(start, rate):
+        return (start**-2 + 2000 * rate) ** -0.5
+
+    point = np.float32(3), np.float32(1)
+    for transform in ftrans.grad, ftrans.jacfwd:
+        found, expected = (transform(f, (0, 1))(*point) for f in (final, exact))
+        np.testing.assert_allclose(found, expected, rtol=1e-2)
+
+
+def test_odeint_solves_for_a_half_precision_state_in_float32():
+    found = odeint(lambda y, t: -y, jnp.ones((), jnp.bfloat16), jnp.arange(2.0))
+    assert found.dtype == jnp.bfloat16
+    assert float(found[-1]) == pytest.approx(np.exp(-1), abs=2e-3)
+
+
 VECTOR, MATRIX = np.arange(3.0), np.ones((3, 4))
 
 
