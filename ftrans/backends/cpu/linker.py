@@ -124,7 +124,10 @@ class Library:
 
     def __init__(self, objects: Sequence[bytes], target: Target) -> None:
         with _lock:
-            self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target, 0))
+            # Code finds its constants by 32-bit offsets. llvmlite's memory manager keeps the two
+            # together, where LLVM's own may put them far apart and then abort the process.
+            empty, machine = llvm.parse_assembly(""), _machine(target, 0)
+            self.engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
             for code in objects:
                 self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self.engine.finalize_object()

@@ -25,6 +25,11 @@ _TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in promotion.KINDS} | {
 }
 
 
+# A function in another module may be loaded beyond the reach of a direct call, and the loader
+# leaves no room for stubs. So ours are called by address, and so are those that LLVM adds (`fmod`).
+_FAR = "nonlazybind"
+_FLAGS = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}\n'
+
 _FOLDS = {
     "add": operator.add,
     "sub": operator.sub,
@@ -96,7 +101,7 @@ class Module:
         self.declarations: dict[str, None] = {}
 
     def declare(self, returns: str, name: str, parameters: Sequence[str]) -> None:
-        self.declarations[f"declare {returns} @{name}({', '.join(parameters)})"] = None
+        self.declarations[f"declare {returns} @{name}({', '.join(parameters)}) {_FAR}"] = None
 
     def add(self, function: Function, name: str = "") -> str:
         body = "\n".join(function.scopes[0].lines)
@@ -113,7 +118,7 @@ class Module:
         ]
         called = set(re.findall(r"@(f\d+)", "".join(texts))) if start else ()
         earlier = [
-            f"declare {text[: text.index(' #')]}".replace("{name}", name)
+            f"declare {text[: text.index(' #')]} {_FAR}".replace("{name}", name)
             for text, name in islice(self.names.items(), start)
             if name in called
         ]
@@ -123,7 +128,7 @@ class Module:
             for number, more in enumerate(["", "noinline optnone "])
         ]
         definitions = [f"define {text}" for text in texts]
-        return "\n".join([*self.declarations, *earlier, *definitions, *attributes, ""])
+        return "\n".join([*self.declarations, *earlier, *definitions, *attributes, _FLAGS])
 
     def __str__(self) -> str:
         return self.part(0)

@@ -74,3 +74,24 @@ def test_code_generation_succeeds_for_aarch64():
     for source in [str(runtime), *(assemble(schedule, target).source for schedule in schedules)]:
         code = linker.object_code(source, target)
         assert (code[:4], code[18]) == (b"\x7fELF", 183)  # ELF's number for AArch64
+
+
+@pytest.mark.skipif(not host_target().is_x86, reason="names an x86 processor")
+def test_on_the_oldest_x86_64_rounding_and_fma_call_the_c_library():
+    script = """
+from ftrans.backends.cpu import target
+import llvmlite.binding as llvm
+
+llvm.get_host_cpu_name = lambda: "x86-64"
+llvm.get_host_cpu_features = lambda: llvm.FeatureMap(sse2=True)
+assert target.host_target().vector_bytes == 16
+
+def function(x):
+    return jnp.floor(x), jnp.rint(x), jnp.exp(x), lax.rem(x, 0.75), x @ x
+
+for dtype in (np.float32, np.float64):
+    x = jnp.array(np.random.default_rng(0).normal(size=(17, 17)).astype(dtype))
+    for found, expected in zip(ftrans.jit(function)(x), function(x), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+"""
+    run_script(script)

@@ -247,3 +247,35 @@ def test_deep_and_cyclic_trees():
             function(tree)
     # What is only captured may be as deep as it likes.
     assert ftrans.jit(lambda x, a=cycle, b=nested(5000): x + len(a + b))(1) == 3  # noqa: B008
+
+
+@linux_only
+@pytest.mark.parametrize("pages", [1, 3])
+def test_code_is_loaded_into_an_address_space_full_of_holes(pages):
+    """Code reaches its constants and other code by offsets of only 32 bits."""
+    script = f"""
+import ctypes, mmap
+from ftrans.backends.cpu import assemble, linker
+
+libc, page, gap = ctypes.CDLL(None), mmap.PAGESIZE, 2**32
+libc.mmap.restype = ctypes.c_void_p
+load = linker.Library.__init__
+
+def reserve(size):
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    return libc.mmap(None, ctypes.c_size_t(size), 0, flags, -1, ctypes.c_long(0))
+
+def load_among_holes(*arguments):
+    start = reserve(16 * gap)
+    while reserve(page) > start:  # fill every hole that there is
+        pass
+    for number in range(1, 16):
+        libc.munmap(ctypes.c_void_p(start + number * gap), ctypes.c_size_t({pages} * page))
+    load(*arguments)
+
+linker.Library.__init__ = load_among_holes
+assemble._CHARACTERS_PER_PART = 1  # the second product calls the tile code of the first
+products = ftrans.jit(lambda x: (x @ x * 1.5 + 0.25) @ x - 0.75)
+print(products(np.ones((48, 48), np.float32))[0, 0])
+"""
+    assert float(run_script(script, FTRANS_CACHE_DIR="")) == (48 * 1.5 + 0.25) * 48 - 0.75
