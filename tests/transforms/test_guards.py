@@ -67,6 +67,17 @@ def setter(holder, name, value=5.0):
 
 
 @scenario
+def global_found_by_its_name():
+    options = types.SimpleNamespace(function="scaled")
+    return lambda x: globals()[options.function](x), raise_rate
+
+
+@scenario
+def global_in_evaluated_text():
+    return lambda x: eval("x * RATE"), raise_rate
+
+
+@scenario
 def global_in_a_helper():
     return (lambda x: scaled(x) + 1), raise_rate
 

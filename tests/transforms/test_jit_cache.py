@@ -15,7 +15,7 @@ import pytest
 import ftrans
 import ftrans.numpy as jnp
 from ftrans.backends.cpu import CpuDevice
-from ftrans.transforms import jit as jit_module
+from ftrans.transforms import trace_cache
 
 X, Y = jnp.arange(1.0, 4.0), jnp.arange(4.0, 7.0)
 Pair = collections.namedtuple("Pair", "first second")
@@ -102,7 +102,7 @@ def test_a_short_path_takes_only_the_calls_that_it_was_written_for():
 def test_repeated_calls_skip_the_long_path(tree, monkeypatch):
     function = ftrans.jit(lambda tree, mode, *, scale: (tree, scale * 2), static_argnums=1)
     function(tree, 0.5, scale=X), function(tree, 0.5, scale=X)
-    monkeypatch.setattr(jit_module, "Arguments", None)
+    monkeypatch.setattr(trace_cache, "Arguments", None)
     assert_same_tree(function(copy.deepcopy(tree), float("0.5"), scale=Y), (tree, Y * 2))
     assert function.cache_info()[:2] == (2, 1)
 
@@ -113,7 +113,7 @@ def test_repeated_calls_skip_the_long_path(tree, monkeypatch):
 def test_operands_that_need_converting_skip_the_long_path_too(x, monkeypatch):
     function = ftrans.jit(lambda x: x * X[0])
     function(x), function(x)
-    monkeypatch.setattr(jit_module, "Arguments", None)
+    monkeypatch.setattr(trace_cache, "Arguments", None)
     np.testing.assert_array_equal(function(x), x * X[0], strict=True)
 
 
@@ -122,7 +122,7 @@ def test_many_shapes_in_turn_skip_the_long_path(monkeypatch):
     calls = [({"x": jnp.ones(size)}, n) for size in (1, 2, 3) for n in (1, 2)]
     for call in calls * 2:
         function(*call)
-    monkeypatch.setattr(jit_module, "Arguments", None)
+    monkeypatch.setattr(trace_cache, "Arguments", None)
     for batch, n in calls + calls[:1] * 3 + calls:
         assert function(batch, n) == batch["x"].size * n
 

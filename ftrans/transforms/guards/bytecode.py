@@ -77,6 +77,16 @@ class Reads:
     stores: set[str] = field(default_factory=set)  # globals, cells and attributes that it assigns
     reflective: bool = False
     iterates: bool = False
+    evaluates: bool = False  # it finds globals by text, with `globals()` or `eval`
+    texts: set[str] = field(default_factory=set)  # its string constants
+
+    def include(self, other: "Reads") -> None:
+        """Take in what does not depend on whose variables the code reads."""
+        self.loose |= other.loose
+        self.optional |= other.optional
+        self.stores |= other.stores
+        self.reflective |= other.reflective
+        self.iterates |= other.iterates
 
     def add_loose(self, path: Path) -> None:
         while path and path[0][0] != ATTRIBUTE:
@@ -176,31 +186,38 @@ def _counters(code: list[Instruction]) -> set[Instruction]:
     }
 
 
+def _add_read(reads: Reads, code: list[Instruction], start: int, counters: set[Instruction]) -> int:
+    """Note the read of a variable or a loose attribute at `start`, and return where it ends."""
+    action, name = code[start]
+    is_loose = action == "attribute"
+    path, end = _path_at(code, start if is_loose else start + 1)
+    is_bumped = code[start - 1][0] == "copy" if is_loose else (action, name) in counters
+    if is_bumped or _is_only_written(code, end):
+        return end
+    callee = start - 2 if is_loose and code[start - 1][0] == "local" else start - 1
+    if code[callee] == ("global", "len") and code[end][0] == "call":
+        path += ((LENGTH, None),)
+    if is_loose:
+        reads.add_loose(path)
+    else:
+        (reads.globals if action == "global" else reads.cells)[name, path] = None
+    if action == "global" and name in ("getattr", "hasattr"):
+        if (attribute := _named_attribute(code, end)) is None:
+            reads.reflective = True
+        else:
+            reads.add_loose(((ATTRIBUTE, attribute),))
+            reads.optional.add(attribute)
+    return end
+
+
 def _add_own_reads(reads: Reads, code: list[Instruction]) -> None:
     counters, position = _counters(code), 0
     while position < len(code):
-        start, (action, name) = position, code[position]
-        position += 1
+        action, name = code[position]
         if action in ("global", "cell", "attribute"):
-            is_loose = action == "attribute"
-            path, position = _path_at(code, start if is_loose else position)
-            bumped = code[start - 1][0] == "copy" if is_loose else (action, name) in counters
-            if bumped or _is_only_written(code, position):
-                continue
-            before = start - 2 if is_loose and code[start - 1][0] == "local" else start - 1
-            if code[before] == ("global", "len") and code[position][0] == "call":
-                path += ((LENGTH, None),)
-            if is_loose:
-                reads.add_loose(path)
-            else:
-                (reads.globals if action == "global" else reads.cells)[name, path] = None
-            if action == "global" and name in ("getattr", "hasattr"):
-                if (attribute := _named_attribute(code, position)) is None:
-                    reads.reflective = True
-                else:
-                    reads.add_loose(((ATTRIBUTE, attribute),))
-                    reads.optional.add(attribute)
-        elif action == "member":
+            position = _add_read(reads, code, position, counters)
+            continue
+        if action == "member":
             reads.add_loose(((ATTRIBUTE, name),))
         elif action in ("store global", "store cell", "store attribute"):
             reads.stores.add(name)
@@ -210,6 +227,7 @@ def _add_own_reads(reads: Reads, code: list[Instruction]) -> None:
             reads.iterates = True
         elif action == "match":
             reads.reflective = True
+        position += 1
 
 
 @lru_cache(maxsize=2048)
@@ -217,19 +235,19 @@ def reads_of(code: CodeType) -> Reads:
     reads = Reads(
         reflective=not _REFLECTIVE.isdisjoint(code.co_names),
         iterates=not _ITERATING.isdisjoint(code.co_names),
+        texts={constant for constant in code.co_consts if isinstance(constant, str)},
     )
     _add_own_reads(reads, instructions(code))
+    reads.evaluates = any(name in ("eval", "globals") for name, _ in reads.globals)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             inner = reads_of(constant)
             reads.globals |= inner.globals
             reads.cells |= inner.cells
-            reads.loose |= inner.loose
-            reads.optional |= inner.optional
             reads.imports |= inner.imports
-            reads.stores |= inner.stores
-            reads.reflective |= inner.reflective
-            reads.iterates |= inner.iterates
+            reads.texts |= inner.texts
+            reads.evaluates |= inner.evaluates
+            reads.include(inner)
     for name, path in list(reads.cells):
         if name not in code.co_freevars:  # a local that nested code shares
             del reads.cells[name, path]

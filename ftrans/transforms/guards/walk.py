@@ -10,6 +10,7 @@ import array
 import functools
 import gc
 import operator
+import re
 import sys
 import weakref
 from collections import deque
@@ -43,8 +44,9 @@ MOST_ELEMENTS = 1 << 17
 # A longer container is compared in one go, which is slower but needs less generated code.
 _MOST_SEPARATE_ELEMENTS = 32
 
-_CONSTANTS = (*SCALARS, type(None), np.dtype, Array, ArrayType, Device, Interpreter, Primitive)
-_CONSTANTS += (Program, pytrees.Structure)  # type: ignore[assignment]
+_OUR_CONSTANTS = (Array, ArrayType, Device, Interpreter, Primitive, Program, pytrees.Structure)
+_CONSTANTS = (*SCALARS, type(None), np.dtype, *_OUR_CONSTANTS)
+_COMPUTED = object()  # stands for a value that only running the user's code could give
 _MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray, array.array)
 _DICT_VIEWS: Any = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _WRITING_METHODS = frozenset({"add", "append", "appendleft", "clear", "extend", "insert", "update"})
@@ -89,6 +91,8 @@ class Walk:
         self._waiting: deque[tuple[Any, str]] = deque()
         self._objects: list[tuple[Any, str]] = []
         self._arrays: list[tuple[Any, str]] = []
+        self._searched: dict[int, dict[str, Any]] = {}  # the globals of code that `evaluates`
+        self._texts: set[str] = set()  # every string that has been reached
         self._elements = 0
         for label, root in roots:
             self._escape(root, label)
@@ -111,8 +115,17 @@ class Walk:
                 for value, label in objects[opened:]:
                     self._open_to_reflection(value, label)
                 opened = len(objects)
+            for namespace in self._searched.values():
+                self._guard_names_in_texts(namespace)
+
             if not self._waiting and len(paths) == len(self.reads.loose):
                 return
+
+    def _guard_names_in_texts(self, namespace: dict[str, Any]) -> None:
+        """The key of `globals()[key]`, or the text for `eval`, is probably among those reached."""
+        words = set(re.findall(r"\w+", " ".join(self._texts)))
+        for name in sorted(words.intersection(namespace)):
+            self._escape(self._guard(checks.read_entry, namespace, name, name), name)
 
     def _guard(self, read: Reader, holder: Any, key: Any, label: str) -> Any:
         """Guard a place and return what it holds, or `MISSING` if the trace writes it."""
@@ -124,14 +137,16 @@ class Walk:
         return self.guards[place].expected
 
     def _escape(self, value: Any, label: str) -> None:
-        if value is not MISSING and id(value) not in self._escaped and not _is(value, _CONSTANTS):
+        if type(value) is str:
+            self._texts.add(value)
+        elif value is not MISSING and id(value) not in self._escaped and not _is(value, _CONSTANTS):
             self._escaped[id(value)] = value
             self._waiting.append((value, label))
 
     def _follow(self, value: Any, path: Path, label: str) -> None:
         for position, (kind, key) in enumerate(path):
             if value is MISSING or _is(value, _CONSTANTS):
-                return
+                break
             if kind == ATTRIBUTE:
                 value, label = self._attribute(value, key, label), f"{label}.{key}"
             elif kind == ITEM:
@@ -264,11 +279,10 @@ class Walk:
             relative = f"{namespace.get('__package__')}.{name}".rstrip(".")
             for candidate in (name, name.partition(".")[0], relative):
                 self._escape(sys.modules.get(candidate), name)
-        self.reads.loose |= reads.loose
-        self.reads.optional |= reads.optional
-        self.reads.stores |= reads.stores
-        self.reads.reflective |= reads.reflective
-        self.reads.iterates |= reads.iterates
+        if reads.evaluates:
+            self._searched[id(namespace)] = namespace
+        self._texts |= reads.texts
+        self.reads.include(reads)
 
     def _visit_container(self, value: Any, label: str, as_attributes: bool = False) -> None:
         is_dict, is_mutable = _is(value, dict), _is(value, _MUTABLE_CONTAINERS)
@@ -288,7 +302,7 @@ class Walk:
             if is_dict and not separately:
                 separately = self._guard(checks.read_values, value, None, label) is MISSING
         for key, element in items:
-            if separately or not _is(element, _CONSTANTS):
+            if separately or type(element) is str or not _is(element, _CONSTANTS):
                 name = f"{label}.{key}" if as_attributes else f"{label}[{key!r}]"
                 if separately:
                     read = checks.read_entry if is_dict else checks.read_element
@@ -370,9 +384,6 @@ class Walk:
             self._guard(checks.read_array if in_full else checks.read_sample, held, None, label)
             if not in_full:
                 self.sampled.append(label)
-
-
-_COMPUTED = object()
 
 
 def _is_read_by_library(kind: type, origin: Origin) -> bool:
