@@ -159,6 +159,8 @@ def test_a_bad_file_is_named(path, content, text):
 def test_misuse_is_explained_and_writes_nothing(path):
     with pytest.raises(TypeError, match=r"tree\['f'\] is a"):
         ftrans.save(path, {"f": print})
+    with pytest.raises(TypeError, match="has the key b'f'"):
+        ftrans.save(path, {b"f": 1})
     with pytest.raises(TypeError, match="path and then the tree"):
         ftrans.save({"w": 1.0}, path)
     with pytest.raises(TypeError, match="traced"):

@@ -146,6 +146,38 @@ def test_ravel_pytree_restores_mixed_dtypes():
     assert vector.shape == (0,) and unravel(vector) == {"a": None}
 
 
+def test_questions_about_structures():
+    leaf, pair = tree.structure(0), tree.structure((0, 0))
+    assert tree_util.treedef_children(tree_util.treedef_tuple([leaf, pair])) == [leaf, pair]
+    assert tree_util.treedef_is_leaf(tree.structure([])) and not tree_util.treedef_is_leaf(pair)
+    assert tree_util.all_leaves([1, "a"]) and not tree_util.all_leaves([1, None])
+
+
+def test_a_class_may_be_registered_with_keys_of_its_own():
+    cell = type("Cell", (Box,), {})
+    tree_util.register_pytree_node(
+        cell, cell.tree_flatten, cell.tree_unflatten, lambda node: ([("it", node.content)], None)
+    )
+    ((path, _),) = tree.leaves_with_path([cell(1)])
+    assert keystr(path, simple=True, separator="/") == "0/it"
+    with pytest.raises(ValueError, match=r"tree\[0\]it"):
+        tree.map(operator.add, [cell([1])], [cell([1, 2])])
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: tree_util.register_dataclass(Layer, ["weight"]), TypeError, "or neither"),
+        (lambda: tree_util.register_dataclass(Box), TypeError, "not a dataclass"),
+        (lambda: Partial(3), TypeError, "a function first"),
+        (lambda: tree.transpose(tree.structure([]), None, []), ValueError, "inner_treedef"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()
+
+
 @pytest.mark.peers
 def test_leaves_and_paths_are_those_of_jax():
     jax = pytest.importorskip("jax")

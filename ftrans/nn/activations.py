@@ -11,9 +11,9 @@ from typing import Any
 from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array, as_array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, normalize_axis, promote
 from ftrans.lax.softmax import logsumexp
-from ftrans.nn.numerics import widened
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.elementary import logistic, rsqrt
 from ftrans.primitives.shapes import iota_along, keep_axes
@@ -200,7 +200,7 @@ def squareplus(x: Any, b: Any = 4) -> Array:
 def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
     """`log(mean(exp(x)))` along `axis`, over the elements that `where` picks, without overflow."""
     x = as_inexact(x)
-    wide = widened(x)
+    wide = widen_half(x)
     count = jnp.sum(jnp.ones_like(wide), axis, keepdims=keepdims, where=where)
     result = logsumexp(wide, axis, keepdims=keepdims, where=where) - jnp.log(count)
     return ew.with_type_of(result, x.type)

@@ -17,9 +17,9 @@ from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array, literal
 from ftrans.lax.control_flow import scan
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, cast
 from ftrans.lax.softmax import log_softmax
-from ftrans.nn.numerics import widened
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.effects import bounds_check
 from ftrans.primitives.indexing import gather, scatter
@@ -163,7 +163,7 @@ def ctc_loss(
     last = iota_along(columns.shape, 1) == lengths
 
     # Whatever a padded frame holds, even NaN, it gets no gradient.
-    log_probabilities = log_softmax(ew.select(padded[:, :, None], 0, widened(logits)))
+    log_probabilities = log_softmax(ew.select(padded[:, :, None], 0, widen_half(logits)))
     floored = ew.select(log_probabilities < _IMPOSSIBLE, _IMPOSSIBLE, log_probabilities)
     emissions = permute(gather(permute(floored, (0, 2, 1)), [columns], 1), (2, 0, 1))
     total = _log_likelihood(emissions, padded.T[:, :, None], repeats, last)

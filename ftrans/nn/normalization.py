@@ -6,9 +6,9 @@ from typing import Any
 from ftrans import lax, promotion, random
 from ftrans import numpy as jnp
 from ftrans.array import Array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, cast
 from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
-from ftrans.nn.numerics import widened
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Norm(Layer):
         x = as_inexact(checked_input(self, x, self.features))
         if x.type.kind == "c":
             raise TypeError(f"{describe(self)} needs real numbers, but got {x.type}.")
-        return x, widened(x)
+        return x, widen_half(x)
 
     def _scaled(self, params: Tree, x: Array, centred: Array, variance: Array) -> Array:
         return cast(centred * lax.rsqrt(variance + self.epsilon), x.dtype) * params["scale"]

@@ -5,7 +5,6 @@ from typing import Any
 from ftrans import numpy as jnp
 from ftrans import promotion
 from ftrans.array import Array
-from ftrans.lax.operands import cast
 from ftrans.primitives.effects import bounds_check
 from ftrans.promotion import DType
 from ftrans.settings import active
@@ -14,12 +13,6 @@ from ftrans.settings import active
 def working_dtype(dtype: DType) -> DType:
     """A floating dtype, or float32 for one of 16 bits, in which squares and sums soon overflow."""
     return promotion.float32 if dtype.itemsize == 2 else dtype
-
-
-def widened(x: Array) -> Array:
-    """A floating array in its `working_dtype`."""
-    dtype = working_dtype(x.dtype)
-    return x if dtype == x.dtype else cast(x, dtype)
 
 
 def weighted(weight: Any, cost: Array) -> Array:

@@ -13,11 +13,11 @@ from typing import Any
 from ftrans import lax
 from ftrans import numpy as jnp
 from ftrans.array import Array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, cast, promote
 from ftrans.nn.initializers import Initializer
 from ftrans.nn.layer import Layer, Tree, checked_input, describe, require_positive
 from ftrans.nn.linear import LECUN_NORMAL
-from ftrans.nn.numerics import widened
 
 Extents = int | tuple[int, ...]
 
@@ -168,7 +168,7 @@ class AvgPool(_Pool):
 
     def forward(self, params: Tree, x: Any) -> Array:
         x = self._input(x)
-        totals = self._reduce(widened(x), 0.0, lax.add)
+        totals = self._reduce(widen_half(x), 0.0, lax.add)
         return cast(totals / math.prod(_per_axis(self, self.window)), x.dtype, x.type.weak)
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from ftrans import numpy as jnp
 from ftrans import tree_util
 from ftrans.array import Array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact
-from ftrans.nn.numerics import widened
 from ftrans.optim import tree
 from ftrans.optim.base import (
     GradientTransformation,
@@ -39,9 +39,9 @@ def _shrinkage(square: Array, limit: Scalar) -> tuple[Array, Array]:
     return jnp.where(within, 1, limit / jnp.sqrt(jnp.where(within, 1, square))), within
 
 
-def _widened(x: Any) -> Array:
-    """The square of 256 overflows float16, and clipping is for just such values."""
-    return widened(as_inexact(x))
+def _squares(x: Any) -> Array:
+    """Squared magnitudes. That of 256 overflows float16, and clipping is for just such values."""
+    return squared_magnitude(widen_half(as_inexact(x)))
 
 
 def clip(max_delta: Scalar) -> GradientTransformation:
@@ -53,7 +53,7 @@ def clip_by_global_norm(max_norm: Scalar) -> GradientTransformation:
     """Shrink all the updates by one factor, if that is needed to bring their norm to `max_norm`."""
 
     def shrink(updates: Updates, params: Params) -> Updates:
-        square = tree.norm(map_leaves(_widened, updates), squared=True)
+        square = tree.sum(map_leaves(_squares, updates))
         factor, _ = _shrinkage(square, max_norm)
         return scaled(factor, updates)
 
@@ -64,7 +64,7 @@ def clip_by_block_rms(threshold: Scalar) -> GradientTransformation:
     """Shrink each leaf whose root mean square is above `threshold`."""
 
     def shrink(g: Array) -> Array:
-        factor, _ = _shrinkage(jnp.mean(squared_magnitude(_widened(g))), threshold)
+        factor, _ = _shrinkage(jnp.mean(_squares(g)), threshold)
         return scaled(factor, g)
 
     return stateless(lambda updates, params: map_leaves(shrink, updates))
@@ -80,8 +80,7 @@ def per_example_global_norm_clip(grads: Any, l2_norm_clip: Scalar) -> tuple[Any,
             f"axis 0, as `vmap(grad(f))` gives them, but got shapes {shapes}."
         )
     square: Any = sum(
-        jnp.sum(squared_magnitude(_widened(g)), axis=tuple(range(1, g.ndim)))
-        for g in tree_util.tree_leaves(grads)
+        jnp.sum(_squares(g), axis=tuple(range(1, g.ndim))) for g in tree_util.tree_leaves(grads)
     )
     factors, within = _shrinkage(square, l2_norm_clip)
     clipped = map_leaves(lambda g: jnp.tensordot(factors.astype(g.dtype), g, axes=1), grads)

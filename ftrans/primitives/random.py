@@ -44,7 +44,7 @@ def _hash_few(keys: HostArray, counters: HostArray) -> HostArray:
 
 
 def _hash_block(keys: HostArray, counters: HostArray) -> HostArray:
-    """The same rounds on arrays of words, in place."""
+    """The rounds of `_hash_few` on arrays of words, in place."""
     a: HostArray
     c: HostArray
     a, b = (keys >> 32).astype(np.uint32), keys.astype(np.uint32)

@@ -130,3 +130,34 @@ def test_relu6_of_integers_is_floating():
 def test_logmeanexp_counts_more_elements_than_half_precision_can():
     found = nn.logmeanexp(np.full(70000, 2, np.float16))
     assert_array_equal(found, np.float16(2), strict=True)
+
+
+def test_log1mexp_is_accurate_at_both_ends():
+    x = np.array([1e-20, 1.0, 50.0])
+    assert_allclose(nn.log1mexp(x), [np.log(1e-20), np.log(1 - np.exp(-1)), -np.exp(-50)])
+    assert_allclose(ftrans.grad(lambda x: nn.log1mexp(x).sum())(x), 1 / np.expm1(x))
+
+
+def test_standardize():
+    assert_allclose(nn.standardize(np.array([1.0, 5.0]), epsilon=12), [-0.5, 0.5])
+    far = np.float32([9999, 10001])
+    assert_allclose(nn.standardize(far, epsilon=0, algorithm="stable"), [-1, 1])
+    assert_allclose(nn.standardize(far, mean=10003, variance=4, epsilon=0), [-2, -1])
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: nn.standardize(np.ones(2), algorithm="slow"), ValueError, "'fast' or 'stable'"),
+        (lambda: nn.one_hot(0, -1), ValueError, "count of classes"),
+        (
+            lambda: nn.initializers.variance_scaling(1, "fan_in", "cauchy"),
+            ValueError,
+            "distribution",
+        ),
+        (lambda: nn.initializers.orthogonal()(ftrans.random.key(0), (3,)), ValueError, "two axes"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import ftrans
 from ftrans import nn
@@ -71,3 +71,30 @@ def test_lengths_and_residual_agree_with_jax():
     theirs = jax.nn.dot_product_attention(*operands, **options)
     for a, b in zip(nn.dot_product_attention(*operands, **options), theirs, strict=True):
         assert_allclose(a, b, rtol=1e-5, atol=1e-5)
+
+
+def test_the_residual_is_the_log_of_the_denominator():
+    _, residual = nn.dot_product_attention(QUERY, KEY, VALUE, scale=1.0, return_residual=True)
+    assert_allclose(residual, logsumexp(np.einsum("bqhw,bkhw->bqhk", QUERY, KEY), -1))
+
+
+def test_queries_beyond_their_length_give_zeros():
+    is_real = np.arange(5)[:, None, None] < LENGTHS.reshape(2, 1, 1, 1)
+    found = nn.dot_product_attention(QUERY, KEY, VALUE, query_seq_lengths=LENGTHS)
+    assert_allclose(found, is_real * nn.dot_product_attention(QUERY, KEY, VALUE))
+
+
+@pytest.mark.parametrize(
+    ("changes", "text"),
+    [
+        ({"implementation": "cudnn"}, "no implementation"),
+        ({"query": QUERY[0]}, "each must be"),
+        ({"value": VALUE[:, :2]}, "key and value must agree"),
+        ({"query": QUERY[..., :2]}, "query and key must agree"),
+        ({"local_window_size": (1, 2, 3)}, "a number or a pair"),
+        ({"query_seq_lengths": LENGTHS[:1]}, "2 integers"),
+    ],
+)
+def test_misuse_is_explained(changes, text):
+    with pytest.raises(ValueError, match=text):
+        nn.dot_product_attention(**{"query": QUERY, "key": KEY, "value": VALUE} | changes)

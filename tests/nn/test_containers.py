@@ -119,3 +119,27 @@ def test_any_name_stays_text_in_dot():
     lines = nn.DAG({name: abs, "node": abs}, [(name, "node")], name, "node").to_dot().splitlines()
     assert lines[2] == r'  n0 [label="a\"]; x -> y; \\N &amp;lt;\n\\\nabs", style=rounded];'
     assert lines[4:] == ["  n0 -> n1;", "}"]
+
+
+def test_an_error_without_one_message_gets_the_node_as_a_note():
+    def refuse(x):
+        raise ValueError("two", "parts")
+
+    for node, error in ((operator.itemgetter("absent"), KeyError), (refuse, ValueError)):
+        with pytest.raises(error) as caught:
+            nn.Sequential(node)({}, {})
+        assert "In node '0'" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: nn.Sequential(nn.Flatten), TypeError, "is a class"),
+        (lambda: nn.Sequential([nn.relu]), TypeError, "a layer or a function"),
+        (lambda: nn.DAG({0: nn.relu}, [], 0, 0), TypeError, "names are strings"),
+        (lambda: nn.DAG({"a": nn.relu}, [], "a", ()), ValueError, "at least one node"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()

@@ -134,3 +134,21 @@ def test_long_float32_sequences_agree_with_pytorch_in_float64():
     theirs.backward()
     assert_allclose(value, theirs.item(), rtol=1e-5)
     assert_allclose(gradient, x.grad, atol=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("labels", "error", "text"),
+    [
+        ([[1], [1]], ValueError, r"\[batch, length\]"),
+        ([[1.0]], TypeError, "integer labels"),
+    ],
+)
+def test_unfit_labels_are_refused(labels, error, text):
+    with pytest.raises(error, match=text):
+        nn.ctc_loss(np.zeros((1, 2, 3)), [[0, 0]], labels, np.zeros_like(labels))
+
+
+def test_the_blank_may_be_a_class_that_the_labels_dtype_cannot_hold():
+    # Both frames are uniform, and one label has three alignments in two frames.
+    loss = nn.ctc_loss(np.zeros((1, 2, 300)), [[0, 0]], np.uint8([[7, 0]]), [[0, 1]], blank_id=299)
+    np.testing.assert_allclose(loss, [np.log(300**2 / 3)])

@@ -134,10 +134,21 @@ def test_unsigned_labels_are_not_mistaken_for_the_ignored_one():
     assert_allclose(nn.cross_entropy(np.zeros((1, 200)), np.uint8([156])), np.log(200))
 
 
-def test_bad_options():
-    with pytest.raises(ValueError, match="'average'"):
-        nn.mse_loss(X, X, reduction="average")
-    with pytest.raises(ValueError, match="astype"):
-        nn.cross_entropy(X, LABELS.astype(float))
-    with pytest.raises(ValueError, match="class weights"):
-        nn.cross_entropy(X, LABELS, weight=np.ones(4))
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: nn.mse_loss(X, X, reduction="average"), ValueError, "'average'"),
+        (lambda: nn.cross_entropy(X, LABELS.astype(float)), ValueError, "astype"),
+        (lambda: nn.cross_entropy(X, LABELS, weight=np.ones(4)), ValueError, "class weights"),
+        (lambda: nn.cross_entropy(1.0, 0), ValueError, "not a scalar"),
+        (lambda: nn.nll_loss(X, LABELS.astype(float)), TypeError, "integer labels"),
+        (lambda: nn.cross_entropy(X, LABELS, label_smoothing=2), ValueError, "label_smoothing"),
+        (lambda: nn.cross_entropy(X, SHARES, ignore_index=0), ValueError, "ignore_index"),
+        (lambda: nn.huber_loss(X, X, delta=0), ValueError, "delta"),
+        (lambda: nn.huber_loss(1j * X, X), TypeError, "real numbers"),
+        (lambda: nn.kl_div(X, SHARES, reduction="all"), ValueError, "batchmean"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()

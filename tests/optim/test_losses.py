@@ -86,3 +86,29 @@ def test_misuse_is_explained():
 def test_class_numbers_are_not_taken_for_probabilities():
     with pytest.raises(ValueError, match="with_integer_labels"):
         optim.softmax_cross_entropy(X, LABELS)
+
+
+def test_variants_agree_with_their_plain_forms():
+    pairs = [
+        (optim.cosine_distance(X, -X), [2, 2, 2]),
+        (optim.safe_softmax_cross_entropy(X, SHARES), -(SHARES * LOGS).sum(1)),
+        (
+            optim.kl_divergence_with_log_targets(LOGS, np.log(SHARES)),
+            (SHARES * (np.log(SHARES) - LOGS)).sum(1),
+        ),
+        (
+            optim.smooth_labels(np.eye(3)[0], 0.2, where=np.array([True, True, False]))[:2],
+            [0.9, 0.1],
+        ),
+    ]
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_where_leaves_out_classes_or_whole_examples():
+    loss, rows = optim.softmax_cross_entropy_with_integer_labels, np.arange(3)
+    kept = np.broadcast_to(np.arange(4) != 2, X.shape)
+    expected = special.logsumexp(X[:, [0, 1, 3]], axis=1) - X[rows, LABELS]
+    np.testing.assert_allclose(loss(X, LABELS, where=kept), expected)
+    found = loss(X, np.array([3, -1, 1]), where=rows != 1)
+    np.testing.assert_allclose(found, -LOGS[rows, LABELS] * (rows != 1))

@@ -41,6 +41,15 @@ def updates_for(optimizer, gradients, param=2.0):
         (optim.scale_by_rms(0.5, 0, bias_correction=True), [1, -4 / math.sqrt(41 / 3)]),
         (optim.lion(1.0, 0.9, 0.5, weight_decay=0.5), [-2, -2]),
         (optim.lamb(1.0), [-2, 2]),
+        (optim.nadam(1.0, 0.5, 0.5, 0), [-4 / 3, (71 / 21) / math.sqrt(41 / 3)]),
+        (optim.adafactor(None, 128, 1, 0, False, None), [-1, 4 / math.sqrt(12.5)]),
+        (optim.adafactor(1.0, 128, 0, momentum=0.5, weight_decay_rate=0.25), [-1.5, 0]),
+        (optim.scale_by_learning_rate(), [3, -4]),
+        (optim.add_decayed_weights(lambda step: step), [3, -2]),
+        (optim.scale_by_param_block_norm(), [6, -8]),
+        (optim.stateless_with_tree_map(lambda update, param: update + param), [5, -2]),
+        (optim.inject_hyperparams(optim.scale, hyperparam_dtype=np.float32)(2), [6, -8]),
+        (optim.lbfgs(scale_init_precond=False, linesearch=None), [-3, 4]),
         (optim.ema(0.5), [3, -5 / 3]),
         (optim.clip(3.5), [3, -3.5]),
         (optim.keep_params_nonnegative(), [3, -2]),
@@ -238,3 +247,57 @@ def test_a_state_is_found_by_its_class_also_at_the_root():
     for tree in (state, [state]):
         assert optim.tree.get(tree, "EmaState") is state
     assert optim.tree.set(state, EmaState=1) == 1
+
+
+def test_multi_steps_reports_what_it_did():
+    def skip(*arguments):
+        return optim.skip_large_updates(*arguments, max_squared_norm=10.0)
+
+    gathering = optim.MultiSteps(optim.sgd(1.0), 2, should_skip_update_fn=skip)
+    init, update = gathering.gradient_transformation()
+    state, reports = init(jnp.zeros(())), []
+    for gradient in (1.0, 5.0, 3.0):
+        _, state = update(jnp.float32(gradient), state)
+        reports.append((state.skip_state["should_skip"], gathering.has_updated(state)))
+    assert reports == [(False, False), (True, False), (False, True)]
+
+
+def test_a_mask_also_restricts_keywords_that_are_like_the_parameters():
+    def update(updates, state, params, *, grad, factor):
+        return optim.tree.scale(factor, optim.tree.add(updates, grad)), state
+
+    inner = optim.GradientTransformationExtraArgs(lambda params: (), update)
+    masked = optim.masked(inner, [True, False], mask_compatible_extra_args=True)
+    updates, _ = masked.update([1.0, 2.0], masked.init([0.0, 0.0]), grad=[3.0, 4.0], factor=2)
+    assert updates == [8, 2]
+
+
+def test_tree_utils_has_the_older_names():
+    assert optim.tree_utils.tree_max(optim.tree_utils.tree_ones_like([5.0])) == 1
+    assert not hasattr(optim.tree_utils, "max")
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda: optim.named_chain(("a", optim.sgd(1)), ("a", optim.sgd(1))), ValueError, "differ"),
+        (lambda: optim.MultiSteps(optim.sgd(1), 0), ValueError, "at least 1"),
+        (lambda: optim.lbfgs(memory_size=0), ValueError, "memory_size"),
+        (
+            lambda: optim.scale_by_zoom_linesearch(5, initial_guess_strategy="two"),
+            ValueError,
+            "'keep'",
+        ),
+        (
+            lambda: optim.per_example_global_norm_clip([jnp.ones(2), jnp.ones(3)], 1),
+            ValueError,
+            "axis 0",
+        ),
+        (lambda: optim.piecewise_interpolate_schedule("cubic", 1.0), ValueError, "'cosine'"),
+        (lambda: optim.tree.norm([1.0], 3), ValueError, "ord 1, 2 or inf"),
+        (lambda: optim.tree.set({"a": 1}, b=2), KeyError, "nothing named"),
+    ],
+)
+def test_bad_options_are_refused(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse()

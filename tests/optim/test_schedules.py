@@ -5,6 +5,8 @@ import ftrans
 from ftrans import numpy as jnp
 from ftrans import optim
 
+CYCLE = {"init_value": 0.0, "peak_value": 1.0, "warmup_steps": 1, "decay_steps": 3}
+
 
 @pytest.mark.parametrize(
     ("schedule", "expected"),
@@ -20,6 +22,11 @@ from ftrans import optim
         (optim.warmup_cosine_decay_schedule(0.0, 1.0, 2, 6, 0.2), {1: 0.5, 2: 1, 4: 0.6, 8: 0.2}),
         (optim.warmup_cosine_decay_schedule(0.0, 1.0, 0, 6), {0: 1, 3: 0.5}),
         (optim.cosine_onecycle_schedule(10, 1.0, 0.2, 10, 10), {0: 0.1, 1: 0.55, 2: 1, 11: 0.01}),
+        (optim.exponential_decay(2.0, 0, 0.5), {5: 2}),
+        (optim.linear_onecycle_schedule(10, 1.0, 0.2, 0.6, 10, 10), {1: 0.55, 6: 0.1, 10: 0.01}),
+        (optim.warmup_constant_schedule(0.0, 1.0, 2), {1: 0.5, 9: 1}),
+        (optim.warmup_exponential_decay_schedule(0.0, 1.0, 2, 1, 0.5), {1: 0.5, 2: 1, 4: 0.25}),
+        (optim.sgdr_schedule([CYCLE, CYCLE]), {1: 1, 2: 0.5, 3: 0, 4: 1, 5: 0.5}),
         (optim.join_schedules([lambda s: s, lambda s: 10 * s], [3]), {2: 2, 3: 0, 5: 20}),
     ],
 )

@@ -116,6 +116,10 @@ def test_randint_at_the_ends_of_its_range():
     assert rows.max(0).tolist() == [2, 127]
 
 
+def test_randint_takes_whole_floats_as_bounds():
+    assert set(random.randint(KEY, (99,), 2.0, jnp.float32(5)).tolist()) == {2, 3, 4}
+
+
 def test_permutations_are_uniform():
     orders = np.asarray(
         ftrans.vmap(lambda key: random.permutation(key, 3))(random.split(KEY, 3000))
@@ -212,6 +216,11 @@ def test_samples_are_differentiable_in_their_parameters():
         (lambda: random.choice(KEY, 3, p=WEIGHTS), ValueError, r"\(3,\).*\(4,\)"),
         (lambda: random.choice(KEY, [1, 2]), TypeError, "asarray"),
         (lambda: random.permutation(KEY, 2.0), TypeError, "integer"),
+        (lambda: random.permutation(KEY, -1), ValueError, "-1 items"),
+        (lambda: random.categorical(KEY, jnp.ones(2), 0, (3,), False), ValueError, "3 of 2"),
+        (lambda: random.dirichlet(KEY, 1.0), ValueError, "a vector"),
+        (lambda: random.multinomial(KEY, 3, 0.5), ValueError, "a vector"),
+        (lambda: random.multivariate_normal(KEY, [0], [[1]], method="lu"), ValueError, "'svd'"),
         (
             lambda: random.multivariate_normal(KEY, jnp.zeros(2), jnp.eye(3)),
             ValueError,
