@@ -30,7 +30,14 @@ class World:
         `"all_to_all"` sends row `i` to process `i`. `"permute"` numbers the rows of all processes
         in turn and moves them as `pairs` say, leaving zeros where nothing arrives.
         """
-        raise NotImplementedError("A map in a job of one process needs no exchange.")
+        if kind in ("max", "min"):
+            return getattr(rows, kind)(axis=0, keepdims=True)
+        result = rows.copy()
+        if kind == "permute":
+            result.view("uint8").fill(0)
+            for source, destination in pairs:
+                result[destination] = rows[source]
+        return result
 
 
 def result_shape(kind: str, shape: tuple[int, ...], processes: int) -> tuple[int, ...]:

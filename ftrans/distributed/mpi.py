@@ -167,7 +167,7 @@ class MpiWorld(World):
 
     def _exchange_on_host(self, kind: str, rows: HostArray, pairs: Pairs) -> HostArray:
         if kind in ("max", "min"):
-            return self._extremum(kind, getattr(rows, kind)(axis=0, keepdims=True))
+            return self._extremum(kind, super().exchange(kind, rows))
         if kind == "permute":
             return self._permute(rows, pairs)
         result = np.empty(result_shape(kind, rows.shape, self.count), rows.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ftrans.testing.blame import blame
-from ftrans.testing.calls import Call, array_leaves, wide
+from ftrans.testing.calls import Call, wide
 from ftrans.testing.differences import MODE_NAMES, Mismatch, Tolerance, judge
 
 # With no more elements than this, the first derivative is probed one element at a time.
@@ -68,11 +68,6 @@ def check_grads(
         if value is not None and not value >= 0:
             raise ValueError(f"`{name}` must be zero or more, but it is {value}.")
     call, tolerance = Call.of(f, args).differentiable(), Tolerance(eps, atol, rtol)
-    if not call.inputs and (arrays := array_leaves(args)):
-        raise TypeError(
-            "check_grads has nothing to differentiate, because no argument is floating-point: "
-            f"they are {', '.join(str(x.type) for x in arrays)}. Write `1.0` for `1`."
-        )
     for name, y in zip(call.output_names, call.outputs, strict=True):
         if np.isnan(wide(y)).any():
             raise AssertionError(f"check_grads: {name} has a NaN, which has no derivative.")

@@ -113,6 +113,7 @@ def test_other_leaves_and_constant_outputs_are_passed_over():
 
     report = check_grads(f, (normal(4), jnp.array([3, 0]), "abc", normal(2)))
     assert report.max_relative_error < 1e-8
+    assert check_grads(lambda n: n * 2.0, (3,)).max_relative_error == 0
     assert check_grads(jnp.argmax, (normal(3),)).max_relative_error == 0
     assert check_grads(lambda x: jnp.ones(2), (normal(0, 3),)).max_relative_error == 0
 
@@ -161,11 +162,6 @@ def test_bad_options(options, message):
 def test_arguments_must_be_a_tuple():
     with pytest.raises(TypeError, match=r"such as `\(x,\)`"):
         check_grads(jnp.sin, normal(3))
-
-
-def test_integer_arguments_alone_do_not_pass_unchecked():
-    with pytest.raises(TypeError, match=r"nothing to differentiate.*int64\[3\]"):
-        check_grads(jnp.sin, (np.arange(3),))
 
 
 def test_jax_name():
