@@ -211,12 +211,14 @@ def fori_loop(
             f"fori_loop needs integer scalars as bounds, not {type_of(lower)} and {type_of(upper)}."
         )
     start, stop = promote(lower, upper)
-
+    counter_type = start.type
+    if counter_type.dtype.itemsize < 4:  # a Python integer may not fit, but still says when to stop
+        start, stop = (cast(x, promotion.int32) for x in (lower, upper))
     leaves, structure = flatten_arrays(init_val, "fori_loop: init_val")
 
     def step(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         count, values = carry
-        result = body_fun(count, structure.unflatten(values))
+        result = body_fun(ew.with_type_of(count, counter_type), structure.unflatten(values))
         return ew.add(count, 1), _checked_carry("fori_loop", result, structure, values)
 
     if isinstance(lower, Tracer) or isinstance(upper, Tracer):

@@ -18,8 +18,9 @@ from ftrans.pytrees import Structure, chosen, cut, merge, partition
 from ftrans.source import PACKAGE_FOLDER
 from ftrans.trace import Evaluator, Tracer, context, is_live, run, stage
 from ftrans.transforms.derivatives import flatten_tangents, tangent_tree
+from ftrans.transforms.selection import select
 from ftrans.transforms.shapes import trace_call
-from ftrans.transforms.trees import as_positions, flatten_arrays, name_of, require_same_structure
+from ftrans.transforms.trees import flatten_arrays, name_of, require_same_structure
 
 
 def _captured_tracers(roots: Sequence[Any], depth: int = 4) -> list[Tracer]:
@@ -48,7 +49,7 @@ class _Invocation:
 
     def __init__(self, owner: "_CustomFunction", args: Sequence[Any]) -> None:
         self.owner = owner
-        self.flags = [position not in owner.nondiff_argnums for position in range(len(args))]
+        self.flags = [not is_static for is_static in owner.nondiff.flags(len(args), ())]
         self.static, traced = partition(self.flags, args)
         self.leaves, self.inputs = flatten_arrays(
             tuple(traced), f"The arguments of {owner.label}: args"
@@ -122,10 +123,8 @@ class _CustomFunction:
         update_wrapper(self, fun, updated=())
         self.fun = fun
         self.label = f"{type(self).__name__} function {name_of(fun)}"
-        self.nondiff_argnums = as_positions(nondiff_argnums, "nondiff_argnums")
-        if nondiff_argnames:
-            names = list(inspect.signature(fun).parameters)
-            self.nondiff_argnums += tuple(map(names.index, nondiff_argnames))
+        self.nondiff = select(fun, nondiff_argnums, nondiff_argnames, "nondiff")
+        self.nondiff_argnums = tuple(sorted(self.nondiff.positions))
         self.rules: tuple[Callable[..., Any], ...] = ()
 
     def _apply_rule(self, call: _Invocation, primals: Sequence[Array], tangents: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextvars
 import dataclasses
 import dis
 import functools
@@ -64,6 +65,12 @@ class Config:
 
 def setter(holder, name, value=5.0):
     return lambda: setattr(holder, name, value)
+
+
+@scenario
+def context_variable():
+    rate = contextvars.ContextVar("rate", default=2.0)
+    return lambda x: x * rate.get(), lambda: rate.set(rate.get() + 1)
 
 
 @scenario

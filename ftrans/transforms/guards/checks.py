@@ -4,6 +4,7 @@ import keyword
 import math
 import operator
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any
@@ -26,6 +27,10 @@ def read_cell(cell: Any, _name: str) -> Any:
         return cell.cell_contents
     except ValueError:
         return MISSING
+
+
+def read_context(variable: ContextVar[Any], _: None) -> Any:
+    return variable.get(MISSING)
 
 
 def read_entry(holder: dict[Any, Any], key: Any) -> Any:

@@ -15,6 +15,7 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from types import (
     BuiltinMethodType,
     FunctionType,
@@ -233,6 +234,8 @@ class Walk:
         elif _is(value, _DICT_VIEWS):
             for viewed in gc.get_referents(value):
                 self._escape(viewed, label)
+        elif type(value) is ContextVar:
+            self._escape(self._guard(checks.read_context, value, None, label), label)
         elif type(value) is weakref.ref:
             self._escape(value(), f"{label}()")
         elif _is(value, (operator.attrgetter, operator.methodcaller)):
