@@ -8,7 +8,7 @@ import numpy as np
 from ftrans import boundary as _boundary
 from ftrans import promotion
 from ftrans.array import Array, ArrayType, type_of
-from ftrans.promotion import DType, Weak, float0
+from ftrans.promotion import DType, float0
 from ftrans.settings import active
 
 __all__ = [
@@ -96,7 +96,10 @@ def _described(x: Any) -> ArrayType:
         return type_of(x())
     if isinstance(x, (Array, np.ndarray, np.generic, int, float, complex)):
         return type_of(x)
-    return ArrayType((), promotion.as_dtype(getattr(x, "dtype", x) if not callable(x) else x))
+    if x is None:  # as for any `dtype=None`
+        return ArrayType((), promotion.as_dtype(float))
+    # The `dtype` of a class such as `np.float32` is only a descriptor.
+    return ArrayType((), promotion.as_dtype(x if callable(x) else getattr(x, "dtype", x)))
 
 
 def result_type(*args: Any) -> DType:
@@ -104,15 +107,11 @@ def result_type(*args: Any) -> DType:
     if not args:
         raise ValueError("result_type needs at least one array or dtype.")
     # Described as arrays, weak values alone come out at the default width.
-    operands = tuple(
-        (
-            promotion.default_width(t.dtype) if t.weak and not t.ndim else t.dtype,
-            Weak(t.weak),
-            False,
-        )
-        for t in map(_described, args)
-    )
-    return promotion.promote(operands, active.settings.enable_x64)[0]
+    operands = []
+    for type in map(_described, args):
+        dtype = promotion.default_width(type.dtype) if type.weak and not type.ndim else type.dtype
+        operands.append((dtype, type.weak, False))
+    return promotion.promote(tuple(operands), active.settings.enable_x64)[0]
 
 
 def promote_types(a: Any, b: Any) -> DType:

@@ -55,7 +55,7 @@ def resize(
     the first average over a wider window when they shrink an axis.
     """
     x, shape = jnp.asarray(image), as_shape(shape)
-    if len(shape) != x.ndim:
+    if len(shape) != x.ndim or min(shape, default=0) < 0:
         raise ValueError(f"resize needs an extent for each axis of {x.shape}, but got {shape}.")
     if method != "nearest" and method not in _KERNELS:
         raise ValueError(f"`method` must be one of {['nearest', *_KERNELS]}, not {method!r}.")
@@ -67,9 +67,8 @@ def resize(
             continue
         if method != "nearest":
             weights = _weights(old, new, _KERNELS[method], antialias).astype(x.dtype)
-            x = jnp.moveaxis(
-                jnp.tensordot(x, weights, ([axis], [0]), precision=precision), -1, axis
-            )
+            x = jnp.tensordot(x, weights, ([axis], [0]), precision=precision)
+            x = jnp.moveaxis(x, -1, axis)
         elif new % old == 0:
             x = jnp.repeat(x, new // old, axis)  # a view, whose gradient is a sum and no scatter
         else:

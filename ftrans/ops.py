@@ -6,10 +6,10 @@ from typing import Any
 from ftrans import boundary as _boundary
 from ftrans import numpy as fnp
 from ftrans import promotion
-from ftrans.array import Array, as_array, literal
+from ftrans.array import Array, literal
 from ftrans.lax.operands import cast
 from ftrans.numpy.selection import FILL, read_mode, read_positions
-from ftrans.numpy.shape_arguments import known, reject
+from ftrans.numpy.shape_arguments import known, operand, reject
 from ftrans.primitives import shapes
 from ftrans.primitives.reductions import reduce_max, reduce_min, reduce_prod
 
@@ -20,7 +20,7 @@ def _reduce_segments(
     reduction: shapes.Reduction, data: Any, segment_ids: Any, num_segments: int | None,
     bucket_size: int | None, mode: Any,
 ) -> Array:  # fmt: skip
-    data, ids = as_array(data), read_positions(segment_ids)
+    data, ids = operand(data), read_positions(segment_ids)
     if num_segments is None:
         problem = "The number of segments sets the shape of the result. Pass `num_segments`."
         num_segments = max(int(known(ids, problem).max()) + 1, 0) if ids.size else 0

@@ -35,6 +35,11 @@ def test_the_number_of_segments_follows_from_known_ids():
     assert ops.segment_sum(np.ones(7, np.int32), IDS, 2, mode="clip").tolist() == [3, 4]
 
 
+def test_a_python_number_is_summed_at_the_default_width():
+    sums = ops.segment_sum(1.0, IDS, 3)
+    assert (sums.tolist(), sums.dtype) == ([2, 0, 3], np.float32)
+
+
 def test_ids_must_fit_the_data():
     with pytest.raises(ValueError, match=r"\(3,\).*\(7, 2\)"):
         ops.segment_sum(DATA, IDS[:3], 3)

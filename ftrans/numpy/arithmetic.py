@@ -147,7 +147,8 @@ def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 def remainder(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 % x2`, which has the sign of `x2`. An integer modulo zero is zero."""
     x, y = _numbers(x1, x2)
-    if x.type.kind in "iu" and not (type(x2) is int and 0 < x2 < 128):
+    cannot_be_zero = type(x2) is int and 0 < x2 < 128  # a larger one could wrap to 0 in 8 bits
+    if x.type.kind in "iu" and not cannot_be_zero:
         y = ew.select(ew.eq(y, 0), 1, y)
     left_over = ew.rem(x, y)
     if x.type.kind == "u":
@@ -222,7 +223,8 @@ def clip(
     """Limit values to the range from `min` to `max`. `a_min` and `a_max` are their older names."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise TypeError("clip got a bound under both of its names.")
-    low, high = a_min if min is None else min, a_max if max is None else max
+    low = a_min if min is None else min
+    high = a_max if max is None else max
     if type_of(arr).kind == "c":
         raise ValueError("clip does not accept complex numbers, which have no order.")
     result = as_array(arr) if low is None else maximum(arr, low)

@@ -5,12 +5,12 @@ import operator
 from typing import Any
 
 from ftrans.array import Array, as_array, literal
-from ftrans.lax.operands import as_inexact, cast, normalize_axes, normalize_axis, promote
+from ftrans.lax.operands import as_inexact, cast, normalize_axes, normalize_axis
 from ftrans.numpy.conversion import asarray
 from ftrans.numpy.joining import concatenate
 from ftrans.numpy.products import as_preferred, factors, product
 from ftrans.numpy.reshaping import flip, moveaxis, with_rank
-from ftrans.numpy.shape_arguments import flat, is_traced, operands
+from ftrans.numpy.shape_arguments import flat, is_traced, operands, promoted
 from ftrans.numpy.sorting import argsort, searchsorted
 from ftrans.numpy.taking import take
 from ftrans.primitives import elementwise as ew
@@ -65,8 +65,9 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
     `varargs` is one spacing for all axes, or for each a spacing or a vector of coordinates. The
     ends are accurate to `edge_order`, 1 or 2. Several axes give a list.
     """
-    x, *spacings = promote(f, *varargs, inexact=True)
-    axes, edge_order = normalize_axes(axis, x.ndim), 1 if edge_order is None else edge_order
+    x, *spacings = promoted(f, *varargs, inexact=True)
+    axes = normalize_axes(axis, x.ndim)
+    edge_order = 1 if edge_order is None else edge_order
     if edge_order not in (1, 2):
         raise ValueError(f"`edge_order` must be 1 or 2, not {edge_order}.")
     if not spacings or (len(spacings) == 1 and not spacings[0].ndim):
@@ -86,7 +87,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along `axis` of the lines between values `y`, at `x` or spaced by `dx`."""
-    heights, widths = promote(y, dx if x is None else x, inexact=True)
+    heights, widths = promoted(y, dx if x is None else x, inexact=True)
     if x is not None:
         widths = diff(widths, axis=axis if widths.ndim > 1 else 0)
     if widths.ndim > 1 or (x is None and widths.ndim):
@@ -116,8 +117,8 @@ def interp(
     Outside them the result is `left` or `right`: a number, "extrapolate", or by default the
     nearest value. With `period`, `x` and `xp` are angles and there is no outside.
     """
-    x, xp = promote(x, xp, inexact=True)
-    fp = promote(fp, x, inexact=True)[0]
+    x, xp = promoted(x, xp, inexact=True)
+    fp = promoted(fp, x, inexact=True)[0]
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size or x.type.kind == "c":
         raise ValueError(f"interp needs real `xp` and `fp` of one length: {xp.type}, {fp.type}.")
     if period is not None:
@@ -127,9 +128,11 @@ def interp(
         x, xp = x % period, xp % period
         xp, fp = (take(values, argsort(xp), mode="clip") for values in (xp, fp))
         xp = concatenate([xp[-1:] - period, xp, xp[:1] + period])
-        fp, left, right = concatenate([fp[-1:], fp, fp[:1]]), "extrapolate", "extrapolate"
+        fp = concatenate([fp[-1:], fp, fp[:1]])
+        left = right = "extrapolate"
     after = ew.clamp(searchsorted(xp, x, "right"), 1, xp.size - 1)
-    x0, x1, f0, f1 = (take(v, i, mode="clip") for v in (xp, fp) for i in (after - 1, after))
+    x0, x1 = (take(xp, i, mode="clip") for i in (after - 1, after))
+    f0, f1 = (take(fp, i, mode="clip") for i in (after - 1, after))
     # The inner select keeps a division by zero out of the derivative.
     repeated, width = x1 == x0, x1 - x0
     fraction = ew.select(repeated, 1, (x - x0) / ew.select(repeated, 1, width))
@@ -139,9 +142,8 @@ def interp(
         fraction = ew.select(mask, 0, fraction)  # far outside it could be infinite
     result = f0 + fraction * (f1 - f0)
     for mask, value, end in outside:
-        result = ew.select(
-            mask, cast(end if value is None else value, result.dtype, Weak.PYTHON), result
-        )
+        beyond = cast(end if value is None else value, result.dtype, Weak.PYTHON)
+        result = ew.select(mask, beyond, result)
     return result
 
 
@@ -152,7 +154,7 @@ def _extrapolates(value: Any) -> bool:
 
 
 def _vectors(name: str, a: Any, v: Any, preferred: Any) -> list[Array]:
-    vectors = [with_rank(x, 1) for x in factors(promote(a, v, inexact=True), preferred)]
+    vectors = [with_rank(x, 1) for x in factors(promoted(a, v, inexact=True), preferred)]
     if any(x.ndim != 1 or not x.size for x in vectors):
         raise ValueError(f"{name} needs vectors with elements, not {[x.shape for x in vectors]}.")
     return vectors
@@ -165,9 +167,8 @@ def _slide(x: Array, kernel: Array, mode: str, precision: Any) -> Array:
     if mode not in widths:
         raise ValueError(f"`mode` must be one of {list(widths)}, not {mode!r}.")
     padded = shapes.pad(x, literal(0, x.dtype), [(*widths[mode], 0)])
-    return product(
-        sliding_windows(padded, [Window(0, size)]), kernel, ([0, 1], [1], [0]), precision
-    )
+    windows = sliding_windows(padded, [Window(0, size)])
+    return product(windows, kernel, ([0, 1], [1], [0]), precision)
 
 
 def convolve(
@@ -178,9 +179,8 @@ def convolve(
     It covers every overlap ("full"), as many as the longer has elements ("same"), or only the
     complete ones ("valid").
     """
-    longer, shorter = sorted(
-        _vectors("convolve", a, v, preferred_element_type), key=len, reverse=True
-    )
+    vectors = _vectors("convolve", a, v, preferred_element_type)
+    longer, shorter = sorted(vectors, key=len, reverse=True)
     return as_preferred(_slide(longer, flip(shorter), mode, precision), preferred_element_type)
 
 

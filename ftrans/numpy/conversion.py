@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ftrans import promotion
+from ftrans import promotion, settings
 from ftrans.array import SCALAR_TYPES, Array, Concrete, as_array, from_host, is_array_like, type_of
 from ftrans.device import Device, default_device, host, placement
 from ftrans.lax.operands import cast, common_type, settle
@@ -63,15 +63,20 @@ def _stack_nested(nested: Any, dtype: DType) -> Array:
     return shapes.concatenate([shapes.reshape(row, (1, *row.shape)) for row in rows], 0)
 
 
+def _dtype_for(leaves: list[Any]) -> DType:
+    """Their common dtype, at the default width if only weak scalars ask for more."""
+    types = set(map(type_of, leaves))
+    dtype, weak = common_type(types)
+    from_array = any(type.ndim and type.dtype == dtype for type in types)
+    from_wide_integer = any(not type.weak and type.dtype.itemsize == 8 for type in types)
+    return dtype if not weak or from_array or from_wide_integer else promotion.default_width(dtype)
+
+
 def _from_nested(nested: Sequence[Any], dtype: DType | None) -> Array:
     leaves: list[Any] = []
     _collect_leaves(nested, leaves)
     if dtype is None:
-        types = set(map(type_of, leaves or [0.0]))
-        dtype, weak = common_type(types)
-        if weak and not any(type.ndim for type in types if type.dtype == dtype):
-            wide = any(not type.weak and type.dtype.itemsize == 8 for type in types)
-            dtype = dtype if wide else promotion.default_width(dtype)
+        dtype = _dtype_for(leaves or [0.0])
     if any(isinstance(leaf, Array) for leaf in leaves):
         return _stack_nested(nested, dtype)
     with np.errstate(all="ignore"):
@@ -139,6 +144,20 @@ def asarray(
     return array(a, dtype, copy, order, device=device)
 
 
+def without_lists(items: Sequence[Any], dtype: DType | None = None) -> list[Any]:
+    """The operands of one operation, with arrays in the place of nested lists.
+
+    If another operand, or the `dtype` of the result, has 64 bits, a list's numbers keep theirs.
+    """
+    types = [type_of(x) for x in items if not isinstance(x, _SEQUENCES)]
+    dtypes = {type.dtype for type in types if type.ndim or not type.weak}
+    if dtype is not None:
+        dtypes.add(dtype)
+    wide = any(promotion.default_width(each) != each for each in dtypes)
+    with settings.override(enable_x64=wide or settings.active.settings.enable_x64):
+        return [asarray(x) if isinstance(x, _SEQUENCES) else x for x in items]
+
+
 def astype(
     x: ArrayLike, dtype: DTypeLike | None, /, *, copy: bool = False, device: Device | None = None
 ) -> Array:
@@ -180,9 +199,9 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     return as_array(loaded.view(promotion.bfloat16) if loaded.dtype == "V2" else loaded)
 
 
-def save(file: Any, arr: ArrayLike) -> None:
+def save(file: Any, arr: ArrayLike, allow_pickle: bool = True) -> None:
     """Write an array to a file in NumPy's `.npy` format."""
-    np.save(file, np.asarray(arr))
+    np.save(file, np.asarray(arr), allow_pickle=allow_pickle)
 
 
 def savez(file: Any, *args: ArrayLike, **kwds: Any) -> None:

@@ -12,7 +12,7 @@ from ftrans.array import Array, ArrayType, from_host, literal, type_of
 from ftrans.device import Device
 from ftrans.dtypes import result_type
 from ftrans.lax.operands import as_shape, cast, normalize_axis, promote, settle
-from ftrans.numpy.conversion import asarray, placed
+from ftrans.numpy.conversion import asarray, placed, without_lists
 from ftrans.primitives import elementary, shapes
 from ftrans.primitives import elementwise as ew
 from ftrans.promotion import DType, Weak
@@ -162,10 +162,10 @@ def arange(
     return placed(cast(ew.add(values, first) if first else values, wanted), device)
 
 
-def _diagonal_offsets(rows: int, columns: int | None) -> Array:
-    """How far each element of a matrix lies above the main diagonal."""
+def diagonal_numbers(rows: int, columns: int | None) -> Array:
+    """How far each element of a matrix, by default a square one, lies above the main diagonal."""
     shape = as_shape((rows, rows if columns is None else columns))
-    return ew.sub(shapes.iota_along(shape, 1), shapes.iota_along(shape, 0))
+    return ew.sub(shapes.iota(shape[1]), shapes.iota_along(shape, 0))
 
 
 def eye(
@@ -179,7 +179,7 @@ def eye(
     """An `N` by `M` matrix with ones on the diagonal `k` places above the main one."""
     if type_of(k).ndim or type_of(k).kind not in "iu":
         raise ValueError(f"eye needs an integer scalar k, but got {type_of(k)}.")
-    on_diagonal = ew.eq(*promote(_diagonal_offsets(N, M), k))
+    on_diagonal = ew.eq(*promote(diagonal_numbers(N, M), k))
     return placed(cast(on_diagonal, _float_unless(dtype)), device)
 
 
@@ -195,7 +195,8 @@ def _evenly_spaced(
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"The number of points must not be negative, but is {num}.")
-    intervals, span = num - bool(endpoint), ew.sub(stop, start)
+    intervals = num - 1 if endpoint else num
+    span = ew.sub(stop, start)
     positions = shapes.iota_along((num, *span.shape), 0)
     step = ew.div(span, max(intervals, 1))
     points = ew.add(start, ew.mul(cast(positions, span.dtype), step))
@@ -207,13 +208,14 @@ def _evenly_spaced(
 
 def _ends(start: Any, stop: Any, dtype: DTypeLike | None) -> tuple[Array, Array, DType]:
     """The ends of a range, in at least 32 bits, and the dtype of the result."""
-    ends = [asarray(x) if isinstance(x, (list, tuple)) else x for x in (start, stop)]
-    wanted = promotion.inexact_dtype(result_type(*ends)) if dtype is None else dtype
+    asked = None if dtype is None else promotion.as_dtype(dtype)
+    ends = without_lists([start, stop], asked)
+    wanted = promotion.inexact_dtype(result_type(*ends)) if asked is None else asked
     start, stop = promote(*ends, inexact=True)
     working = np.promote_types(start.dtype, promotion.float32)
-    if promotion.is_inexact(promotion.as_dtype(wanted)):
-        working = np.promote_types(working, promotion.as_dtype(wanted))
-    return cast(start, working), cast(stop, working), promotion.as_dtype(wanted)
+    if promotion.is_inexact(wanted):
+        working = np.promote_types(working, wanted)
+    return cast(start, working), cast(stop, working), wanted
 
 
 def linspace(

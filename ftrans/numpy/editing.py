@@ -43,6 +43,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     amounts, axes = read_positions(shift), integers(axis)
     if amounts.ndim > 1 or (amounts.size != len(axes) and 1 not in (amounts.size, len(axes))):
         raise ValueError(f"roll got shifts of shape {amounts.shape} for the axes {axis}.")
+    # One shift serves every axis, and one axis takes every shift.
     for i in range(len(axes) if amounts.size == 1 else amounts.size):
         amount = amounts[i % amounts.size] if amounts.ndim else amounts
         x = _roll_axis(x, amount, normalize_axis(axes[i % len(axes)], x.ndim))
@@ -69,7 +70,8 @@ def repeat(
     `total_repeat_length` cuts the result or pads it with the last slice. Traced counts need it.
     """
     reject("repeat", out_sharding=out_sharding)
-    (x, axis), counts = along(a, axis), read_positions(repeats, "iub")
+    x, axis = along(a, axis)
+    counts = read_positions(repeats, "iub")
     extent = x.shape[axis]
     if counts.shape not in ((), (1,), (extent,)):
         raise ValueError(f"repeat got counts of shape {counts.shape} for an axis of {extent}.")
@@ -108,10 +110,9 @@ def delete(
     gaps = np.flatnonzero(np.diff(kept) > 1) + 1
     if len(gaps) > 1 or not kept.size:
         return take(x, kept, axis)
-    runs = [
-        shapes.slice_axis(x, axis, int(run[0]), int(run[-1]) + 1) for run in np.split(kept, gaps)
-    ]
-    return shapes.concatenate(runs, axis)
+    # Two slices cost less than a gather.
+    spans = [(int(run[0]), int(run[-1]) + 1) for run in np.split(kept, gaps)]
+    return shapes.concatenate([shapes.slice_axis(x, axis, *span) for span in spans], axis)
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
@@ -147,16 +148,19 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
         return x
     index = wrapped(index, x.size) if mode == "wrap" else index
     options = {"mode": CLIP, "wrap_negative_indices": False} if mode == "clip" else {}
-    return flat(x).at[index].set(resize(v, index.size), **options).reshape(x.shape)
+    values = resize(v, index.size) if as_array(v).ndim else v
+    return flat(x).at[index].set(values, **options).reshape(x.shape)
 
 
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
     """A copy of `arr` with `vals`, in turn, where `mask` holds. Needs `inplace=False`."""
     require_copy("place", inplace)
-    x, chosen, values = operand(arr), flat(cast(mask, promotion.bool_)), flat(vals)
+    x = operand(arr)
+    chosen = flat(cast(mask, promotion.bool_))
+    values = flat(cast(vals, x.dtype))
     if chosen.size != x.size or not values.size:
         raise ValueError(f"place needs some values, and a mask of {x.size} elements.")
-    new = take(cast(values, x.dtype), chosen.cumsum() - 1, mode="wrap")
+    new = take(values, chosen.cumsum() - 1, mode="wrap")
     return ew.select(chosen, new, flat(x)).reshape(x.shape)
 
 
@@ -166,7 +170,8 @@ def put_along_axis(
 ) -> Array:  # fmt: skip
     """A copy of `arr` with `values` where `take_along_axis` would read. Needs `inplace=False`."""
     require_copy("put_along_axis", inplace)
-    (x, axis), index = along(arr, axis), read_positions(indices)
+    x, axis = along(arr, axis)
+    index = read_positions(indices)
     if index.ndim != x.ndim:
         raise ValueError(
             "put_along_axis needs as many axes in the indices as in the array, but got shapes "
@@ -182,7 +187,14 @@ def put_along_axis(
 def _bit_weights(bitorder: str) -> Array:
     if bitorder not in ("big", "little"):
         raise ValueError(f"`bitorder` must be 'big' or 'little', not {bitorder!r}.")
-    return as_array((1 << np.arange(8, dtype=np.uint8))[:: -1 if bitorder == "big" else 1])
+    rising = 1 << np.arange(8, dtype=np.uint8)
+    return as_array(rising[::-1] if bitorder == "big" else rising)
+
+
+def _with_zeros_after(bits: Array, length: int) -> Array:
+    """`bits` with the last axis padded to at least `length`."""
+    widths = [(0, 0, 0)] * (bits.ndim - 1) + [(0, max(length - bits.shape[-1], 0), 0)]
+    return shapes.pad(bits, literal(0, bits.dtype), widths)
 
 
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
@@ -192,8 +204,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
         raise TypeError(f"packbits takes booleans or integers, not {x.type}.")
     bits = shapes.move_axis(x != 0, axis, x.ndim - 1)
     count = -(-x.shape[axis] // 8)
-    widths = [*[(0, 0, 0)] * (x.ndim - 1), (0, 8 * count - x.shape[axis], 0)]
-    bits = shapes.pad(bits, as_array(False), widths).reshape(*bits.shape[:-1], count, 8)
+    bits = _with_zeros_after(bits, 8 * count).reshape(*bits.shape[:-1], count, 8)
     packed = (bits * _bit_weights(bitorder)).sum(-1, promotion.uint8)
     return shapes.move_axis(packed, x.ndim - 1, axis)
 
@@ -208,5 +219,4 @@ def unpackbits(
     packed, total = shapes.move_axis(x, axis, x.ndim - 1), 8 * x.shape[axis]
     bits = cast(packed[..., None] & _bit_weights(bitorder) != 0, promotion.uint8)
     bits = bits.reshape(*packed.shape[:-1], total)[..., :count]
-    widths = [*[(0, 0, 0)] * (x.ndim - 1), (0, max((count or 0) - total, 0), 0)]
-    return shapes.move_axis(shapes.pad(bits, literal(0, x.dtype), widths), x.ndim - 1, axis)
+    return shapes.move_axis(_with_zeros_after(bits, count or 0), x.ndim - 1, axis)

@@ -23,6 +23,7 @@ Labels = tuple[int, ...]
 
 # NumPy sorts an implicit output with capitals first.
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_MORE_LETTERS = 0x4E00  # the first of Unicode's longest run of letters
 
 
 class Term(NamedTuple):
@@ -48,6 +49,8 @@ def einsum(
     inputs, output, extents = _parse(subscripts, tuple(x.shape for x in arrays))
     terms = [_plain(Term(*pair), extents) for pair in zip(arrays, inputs, strict=True)]
     for step in _path(terms, output, extents, optimize):
+        if len(set(step)) != len(step) or not set(step) <= set(range(len(terms))):
+            raise ValueError(f"The einsum path has the step {step} for {len(terms)} operands.")
         taken = [terms[position] for position in step]
         terms = [term for position, term in enumerate(terms) if position not in step]
         while len(taken) > 1:
@@ -76,7 +79,7 @@ def _from_label_lists(arguments: Sequence[Any]) -> tuple[str, tuple[Any, ...]]:
     lists = [*arguments[1 : 2 * count : 2], *arguments[2 * count :]]
     used = sorted({operator.index(label) for part in lists for label in part if label is not ...})
     # Past Z come other alphabets, so that the order of the letters is that of the numbers.
-    letters: dict[Any, str] = {label: chr(0x4E00 + i) for i, label in enumerate(used)}
+    letters: dict[Any, str] = {label: chr(_MORE_LETTERS + i) for i, label in enumerate(used)}
     letters |= dict(zip(used, _LETTERS, strict=False)) | {...: "..."}
     parts = ["".join(letters[label] for label in part) for part in lists]
     return "->".join([",".join(parts[:count]), *parts[count:]]), tuple(arguments[: 2 * count : 2])
@@ -96,7 +99,8 @@ def _parse(text: str, given: tuple[Shape, ...]) -> tuple[list[Labels], Labels, d
     parts = left.split(",")
     if len(parts) != len(given):
         raise ValueError(f"einsum {text!r} names {len(parts)} operands, but got {len(given)}.")
-    inputs, extents = [], dict[int, int]()
+    inputs: list[Labels] = []
+    extents: dict[int, int] = {}
     for part, shape in zip(parts, given, strict=True):
         inputs.append(_labels(part, len(shape) - len(part) + len("...")))
         if len(inputs[-1]) != len(shape):

@@ -194,7 +194,7 @@ def _swap_halves(x: Array, axes: Any, round_up: bool) -> Array:
     for axis in range(x.ndim) if axes is None else integers(axes):
         axis = normalize_axis(axis, x.ndim)
         extent = x.shape[axis]
-        middle = (extent + round_up) // 2
+        middle = (extent + 1) // 2 if round_up else extent // 2
         x = concatenate([slice_axis(x, axis, middle, extent), slice_axis(x, axis, 0, middle)], axis)
     return x
 

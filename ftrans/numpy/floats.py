@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from ftrans import promotion
 from ftrans.array import Array, as_array, literal
 from ftrans.dtypes import finfo
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, cast, promote_pair, settle
 from ftrans.primitives import elementary, shapes
 from ftrans.primitives import elementwise as ew
-from ftrans.promotion import DType
+from ftrans.promotion import DType, Weak
 from ftrans.typing import ArrayLike
 
 __all__ = [
@@ -44,10 +46,6 @@ def _real_float(name: str, x: ArrayLike) -> Array:
     if x.type.kind == "c":
         raise TypeError(f"{name} does not accept complex numbers, but got {x.type}.")
     return x
-
-
-def _at_least_32_bits(x: Array) -> Array:
-    return cast(x, promotion.float32) if x.dtype.itemsize == 2 else x
 
 
 def _on_parts(function: Callable[[Array], Array], x: Array) -> Array:
@@ -98,11 +96,11 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     if decimals == 0:
         return rint(x)
     # A positive power of ten is exact where a negative one is not.
-    unit = 10.0 ** min(abs(decimals), 308)
+    unit = 10.0 ** min(abs(decimals), sys.float_info.max_10_exp)
     scale, unscale = (ew.mul, ew.div) if decimals > 0 else (ew.div, ew.mul)
 
     def round_part(part: Array) -> Array:
-        wide = ew.stop_gradient(_at_least_32_bits(part))
+        wide = ew.stop_gradient(widen_half(part))
         rounded = unscale(ew.round_even(scale(wide, unit)), unit)
         overflowed = ew.bit_not(isfinite(rounded))
         return ew.with_type_of(ew.select(overflowed, wide, rounded), part.type)
@@ -114,7 +112,10 @@ def modf(x: ArrayLike, /) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
     x = _real_float("modf", x)
     whole = trunc(x)
-    return ew.select(isinf(x), 0, ew.sub(x, whole)), whole
+    # Negating the opposite difference gives a negative `x` a fraction of -0.0 in the place of 0.0.
+    finite, finite_whole = ew.select(isinf(x), 0, x), ew.select(isinf(x), 0, whole)
+    fraction = ew.sub(finite, finite_whole)
+    return ew.select(signbit(x), ew.neg(ew.sub(finite_whole, finite)), fraction), whole
 
 
 def _nowhere(x: Array) -> Array:
@@ -167,7 +168,8 @@ def nan_to_num(
     if x.type.kind not in "fc":
         return x
     largest = float(finfo(x.dtype).max)
-    high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    high = largest if posinf is None else posinf
+    low = -largest if neginf is None else neginf
 
     def replace(part: Array) -> Array:
         result = part
@@ -195,14 +197,23 @@ def copysign(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return result if y.type.weak else cast(result, result.dtype)
 
 
+def _is_python_number(x: Array) -> bool:
+    """A step in the 64 bits of one would vanish beside the first float32 array."""
+    return x.type.weak == Weak.PYTHON and not x.ndim
+
+
 def nextafter(x: ArrayLike, y: ArrayLike, /) -> Array:
     """The neighbouring floating-point number of `x` in the direction of `y`."""
-    return elementary.nextafter(*promote_pair(x, y, True))
+    x, y = promote_pair(x, y, True)
+    if _is_python_number(x) and _is_python_number(y):
+        x, y = settle(x), settle(y)
+    return elementary.nextafter(x, y)
 
 
 def spacing(x: ArrayLike, /) -> Array:
     """The distance from `x` to the next floating-point number away from zero."""
     x = ew.stop_gradient(_real_float("spacing", x))
+    x = settle(x) if _is_python_number(x) else x
     outwards = ew.select(ew.lt(x, 0), literal(-math.inf, x.dtype), math.inf)
     return ew.sub(elementary.nextafter(x, outwards), x)
 
@@ -217,10 +228,9 @@ def _times_power_of_two(x: Array, exponent: Array) -> Array:
         return ew.mul(x, ew.bitcast(ew.shift_left(biased, limits.nmant), x.dtype))
 
     # Steps down stop short of the subnormals, so that only the last multiplication rounds.
+    step_down = literal(lowest + limits.nmant + 1, exponent.dtype)
     for _ in range(2):
-        down = ew.select(
-            ew.lt(exponent, lowest), literal(lowest + limits.nmant + 1, exponent.dtype), 0
-        )
+        down = ew.select(ew.lt(exponent, lowest), step_down, 0)
         step = ew.select(ew.gt(exponent, highest), highest, down)
         x, exponent = scaled(x, step), ew.sub(exponent, step)
     return scaled(x, ew.clamp(exponent, lowest, highest))
@@ -233,16 +243,17 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         raise ValueError(f"ldexp needs integer exponents, but got {exponent.type}.")
     x = settle(x) if exponent.ndim else x
     if exponent.dtype.itemsize >= 4:
+        # Far past any float's range, and small enough for int32 arithmetic.
         exponent = ew.minimum(exponent, 2**20)
         exponent = ew.maximum(exponent, -(2**20)) if exponent.type.kind == "i" else exponent
-    result = _times_power_of_two(_at_least_32_bits(x), cast(exponent, promotion.int32))
+    result = _times_power_of_two(widen_half(x), cast(exponent, promotion.int32))
     return ew.with_type_of(result, x.type)
 
 
 def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
     """A mantissa of magnitude from 0.5 up to 1, and an exponent, whose `ldexp` is `x`."""
     x = _real_float("frexp", x)
-    size = ew.absolute(ew.stop_gradient(_at_least_32_bits(x)))
+    size = ew.absolute(ew.stop_gradient(widen_half(x)))
     limits = finfo(size.dtype)
     subnormal = ew.lt(size, float(limits.tiny))
     normal = ew.select(subnormal, ew.mul(size, 2.0**limits.nmant), size)

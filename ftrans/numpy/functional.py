@@ -114,7 +114,7 @@ def _loop_shape(x: Array, names: Names, extents: dict[str, int]) -> Shape:
 
 
 def _check_outputs(result: Any, outputs: list[Names] | None, extents: dict[str, int]) -> None:
-    results = result if isinstance(result, tuple) else (result,)
+    results = tree.leaves(result)
     outputs = [()] * len(results) if outputs is None else outputs
     if len(results) != len(outputs):
         raise TypeError(f"The function gave {len(results)} results, not {len(outputs)}.")

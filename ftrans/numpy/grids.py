@@ -1,6 +1,7 @@
 """Arrays of coordinates and positions, and the objects that build arrays from slices."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, as_array
-from ftrans.lax.operands import as_shape, cast, promote
-from ftrans.numpy.conversion import asarray
+from ftrans.lax.operands import as_shape, cast
+from ftrans.numpy.conversion import asarray, without_lists
 from ftrans.numpy.creation import arange, linspace, zeros
 from ftrans.numpy.joining import concatenate, stack
 from ftrans.numpy.reshaping import broadcast_arrays, moveaxis, with_rank
 from ftrans.numpy.selection import CHECK, CLIP, as_signed, read_positions, resolve
-from ftrans.numpy.shape_arguments import index_dtype, known, operand, positions
+from ftrans.numpy.shape_arguments import index_dtype, known, operand, positions, promoted
 from ftrans.numpy.taking import wrapped
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
@@ -52,7 +53,9 @@ def indices(dimensions: Sequence[int], dtype: Any = None, sparse: bool = False) 
     dtype = index_dtype() if dtype is None else dtype
     ranges = [arange(extent, dtype=dtype) for extent in as_shape(dimensions)]
     grid = meshgrid(*ranges, sparse=sparse, indexing="ij")
-    return tuple(grid) if sparse else stack(grid) if grid else zeros(0, dtype)
+    if sparse:
+        return tuple(grid)
+    return stack(grid) if grid else zeros(0, dtype)
 
 
 def ix_(*args: Any) -> tuple[Array, ...]:
@@ -102,7 +105,8 @@ def ravel_multi_index(
     default = index_dtype() if math.prod(extents) < 2**31 else promotion.int64
     dtype = default if dtype is None else promotion.as_dtype(dtype)
     result = zeros((), dtype)
-    for axis in range(len(extents))[:: 1 if order == "C" else -1]:
+    axes = range(len(extents))
+    for axis in axes if order == "C" else reversed(axes):
         index, extent = read_positions(multi_index[axis]), extents[axis]
         index = wrapped(index, extent) if mode == "wrap" else index
         index = resolve(index, extent, axis, CHECK if mode == "raise" else CLIP, False)
@@ -132,7 +136,7 @@ class _Grid:
     def __getitem__(self, spans: Any) -> Any:
         if not isinstance(spans, tuple):
             return _spaced(spans)
-        grid = meshgrid(*promote(*map(_spaced, spans)), sparse=self.sparse, indexing="ij")
+        grid = meshgrid(*promoted(*map(_spaced, spans)), sparse=self.sparse, indexing="ij")
         return grid if self.sparse else stack(grid)
 
 
@@ -143,33 +147,41 @@ class _Joiner:
     gives the axis to join along, the least rank, and where a lower-ranked item's own axes start.
     """
 
-    def __init__(self, *directive: int) -> None:
-        self.directive = directive
+    def __init__(self, axis: int, rank: int, place: int) -> None:
+        self.defaults = axis, rank, place
 
     def __getitem__(self, key: Any) -> Array:
         items = list(key) if isinstance(key, tuple) else [key]
-        text = items.pop(0) if items and isinstance(items[0], str) else None
-        given = [] if text in (None, "r", "c") else list(map(int, str(text).split(",")))
-        axis, rank, place = *given, *self.directive[len(given) :]
-        pieces = []
-        for item in promote(*map(_joinable, items)):
-            extra = max(rank - max(item.ndim, 1), 0)
-            start = place if place >= 0 else place + extra + 1
-            own = range(max(item.ndim, 1))
-            targets = [start + i for i in own] if extra else own
-            pieces.append(moveaxis(with_rank(item, rank), [extra + i for i in own], targets))
-        result = concatenate(pieces, axis)
-        if text in ("r", "c") and result.ndim == 1:
-            return result[None] if text == "r" else result[:, None]
+        directive = items.pop(0) if items and isinstance(items[0], str) else None
+        if not items:
+            raise ValueError("There is nothing to join.")
+        given = _directive_numbers(directive)
+        axis, rank, place = *given, *self.defaults[len(given) :]
+        items = without_lists([_spaced(x) if isinstance(x, slice) else x for x in items])
+        result = concatenate([_raised(x, rank, place) for x in promoted(*items)], axis)
+        if directive in ("r", "c") and result.ndim == 1:
+            return result[None] if directive == "r" else result[:, None]
         return result
 
 
-def _joinable(item: Any) -> Any:
-    if isinstance(item, slice):
-        return _spaced(item)
-    return asarray(item) if isinstance(item, (list, tuple, range)) else item
+def _directive_numbers(directive: str | None) -> list[int]:
+    if directive is None or directive in ("r", "c"):
+        return []
+    if not re.fullmatch(r"-?\d+(,-?\d+){0,2}", directive.replace(" ", "")):
+        raise ValueError(f"A directive is 'r', 'c' or 'axis,rank,place', not {directive!r}.")
+    return [int(number) for number in directive.split(",")]
+
+
+def _raised(x: Array, rank: int, place: int) -> Array:
+    """`x` with at least `rank` axes, among which its own start at `place`."""
+    own = max(x.ndim, 1)
+    x = with_rank(x, rank)
+    if own >= rank:
+        return x
+    start = place if place >= 0 else place + rank - own + 1
+    return moveaxis(x, range(rank - own, rank), range(start, start + own))
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)
-r_, c_ = _Joiner(0, 1, -1), _Joiner(-1, 2, 0)
+r_, c_ = _Joiner(axis=0, rank=1, place=-1), _Joiner(axis=-1, rank=2, place=0)
 s_, index_exp = np.s_, np.index_exp

@@ -9,7 +9,7 @@ from ftrans.array import Array, Shape, as_array, literal, type_of
 from ftrans.boundary import user_facing
 from ftrans.lax.control_flow import fori_loop
 from ftrans.lax.operands import cast, promote, settle
-from ftrans.numpy.conversion import asarray
+from ftrans.numpy.conversion import without_lists
 from ftrans.numpy.selection import CLIP, FILL, Selection, read_mode, select
 from ftrans.numpy.shape_arguments import reject
 from ftrans.primitives import elementwise as ew
@@ -81,10 +81,9 @@ def read(x: Array, selection: Selection) -> Array:
         fixed = [axis for axis, entry in enumerate(entries) if type(entry) is int]
         x = shapes.permute(x, picked + ranged + fixed)
         x = gather(x, [shapes.broadcast(entries[axis], block) for axis in picked])
-        moved = len(block) + position
-        x = shapes.permute(
-            x, [*range(len(block), moved), *range(len(block)), *range(moved, x.ndim)]
-        )
+        # The block's axes arrive in front, and belong after the first `position` ranges.
+        block_axes, end = range(len(block)), len(block) + position
+        x = shapes.permute(x, [*range(len(block), end), *block_axes, *range(end, x.ndim)])
     return shapes.reshape(x, shape)
 
 
@@ -207,7 +206,8 @@ _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "k": 4}
 
 def _update_operands(x: Array, values: Any) -> tuple[Array, Array]:
     """The array and the new values in the array's dtype. Only a weak array takes on a wider one."""
-    values = asarray(values) if isinstance(values, (list, tuple)) else values
+    if isinstance(values, (list, tuple)):
+        x, values = without_lists([x, values])
     own, given = x.type, type_of(values)
     if own.weak and not given.weak and own.kind == given.kind:
         x = cast(x, max(own.dtype, given.dtype, key=lambda dtype: dtype.itemsize))
@@ -256,7 +256,7 @@ class IndexedArray:
     def _combined(self, values: Any, options: dict[str, Any]) -> list[Array]:
         """The array, the product of the `values` at each place, and which places have any."""
         selection, mode = self._select(FILL, **options)
-        x, values = promote(self.array, values)
+        x, values = promote(*without_lists([self.array, values]))
         ones = shapes.broadcast(literal(1, x.dtype), x.shape)
         nowhere = shapes.zeros(x.type.with_dtype(promotion.bool_))
         touched = write(nowhere, selection, as_array(True), "set", mode)

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -102,23 +103,33 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 
 def block(arrays: Any) -> Array:
     """Assemble an array from nested lists of blocks. The innermost run along the last axis."""
-    return _assemble(arrays)[0] if isinstance(arrays, (list, tuple)) else as_array(arrays)
+    if not isinstance(arrays, (list, tuple)):
+        return as_array(arrays)
+    # All at once, or a row of Python numbers would be rounded before it met the other rows.
+    pieces = _pieces("block", _blocks_in(arrays), None)
+    return _assemble(arrays, iter(pieces))[0]
 
 
-def _assemble(blocks: Any) -> tuple[Any, int]:
-    """The joined blocks, and how deeply they were nested."""
-    if isinstance(blocks, tuple):
+def _blocks_in(layout: Any) -> list[Any]:
+    if isinstance(layout, tuple):
         raise TypeError("block takes nested lists, not tuples.")
-    if not isinstance(blocks, list):
-        return blocks, 0
-    if not blocks:
+    if not isinstance(layout, list):
+        return [layout]
+    if not layout:
         raise ValueError("block cannot assemble an empty list.")
-    parts, depths = zip(*map(_assemble, blocks), strict=True)
+    return [x for part in layout for x in _blocks_in(part)]
+
+
+def _assemble(layout: Any, pieces: Iterator[Array]) -> tuple[Array, int]:
+    """The next `pieces`, joined as `layout` nests them, and the depth of that nesting."""
+    if not isinstance(layout, list):
+        return next(pieces), 0
+    parts, depths = zip(*[_assemble(part, pieces) for part in layout], strict=True)
     if len(set(depths)) > 1:
         raise ValueError("block needs all of its arrays at the same depth of nesting.")
     depth = depths[0] + 1
     rank = max(depth, *map(ndim, parts))
-    return concatenate([with_rank(x, rank) for x in operands(parts)], -depth), depth
+    return concatenate([with_rank(x, rank) for x in parts], -depth), depth
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
@@ -169,7 +180,7 @@ def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """`split` along the second axis, or along a vector."""
-    return _split("hsplit", ary, indices_or_sections, int(ndim(ary) > 1))
+    return _split("hsplit", ary, indices_or_sections, 1 if ndim(ary) > 1 else 0)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:

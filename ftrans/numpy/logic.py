@@ -6,7 +6,7 @@ from ftrans import promotion
 from ftrans.array import Array, as_array
 from ftrans.lax.operands import cast, promote, promote_pair, settle
 from ftrans.numpy.arithmetic import absolute, add, imag, multiply
-from ftrans.numpy.conversion import asarray
+from ftrans.numpy.conversion import without_lists
 from ftrans.numpy.floats import isfinite, isnan
 from ftrans.numpy.searching import nonzero
 from ftrans.primitives import elementwise as ew
@@ -216,13 +216,9 @@ def allclose(
     return _everywhere(isclose(a, b, rtol, atol, equal_nan))
 
 
-def _operand(x: Any) -> Any:
-    return asarray(x) if isinstance(x, (list, tuple)) else as_array(x)
-
-
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     """Whether two arrays have the same shape and the same elements."""
-    x, y = _operand(a1), _operand(a2)
+    x, y = map(as_array, without_lists([a1, a2]))
     if x.shape != y.shape:
         return as_array(False)
     same = equal(x, y)
@@ -231,7 +227,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
 
 def array_equiv(a1: Any, a2: Any) -> Array:
     """Whether two arrays broadcast together and then have the same elements."""
-    x, y = _operand(a1), _operand(a2)
+    x, y = map(as_array, without_lists([a1, a2]))
     try:
         broadcast_shapes("array_equiv", [x.shape, y.shape])
     except TypeError:

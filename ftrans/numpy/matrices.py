@@ -10,8 +10,9 @@ from ftrans import promotion
 from ftrans.array import Array, as_array, literal
 from ftrans.lax.operands import as_shape, cast, normalize_axes
 from ftrans.numpy import reductions
-from ftrans.numpy.creation import arange, ones
+from ftrans.numpy.creation import arange, diagonal_numbers, ones
 from ftrans.numpy.reshaping import resize
+from ftrans.numpy.scalar_types import shape
 from ftrans.numpy.searching import nonzero
 from ftrans.numpy.shape_arguments import flat, is_traced, positions, reject, require_copy
 from ftrans.primitives import elementwise as ew
@@ -24,14 +25,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _diagonal_numbers(rows: int, columns: int) -> Array:
-    """For each element of a matrix, the number of the diagonal that it lies on."""
-    return ew.sub(shapes.iota(columns), shapes.iota_along((rows, columns), 0))
-
-
 def tri(N: int, M: int | None = None, k: Any = 0, dtype: Any = None) -> Array:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
-    mask = _diagonal_numbers(*as_shape((N, N if M is None else M))) <= k
+    mask = diagonal_numbers(N, M) <= k
     return cast(mask, promotion.as_dtype(float if dtype is None else dtype))
 
 
@@ -45,13 +41,13 @@ def _matrices(name: str, m: Any) -> Array:
 def tril(m: Any, k: Any = 0) -> Array:
     """The matrices in the last two axes, with zeros above diagonal `k`."""
     x = _matrices("tril", m)
-    return ew.select(_diagonal_numbers(*x.shape[-2:]) <= k, x, 0)
+    return ew.select(diagonal_numbers(*x.shape[-2:]) <= k, x, 0)
 
 
 def triu(m: Any, k: Any = 0) -> Array:
     """The matrices in the last two axes, with zeros below diagonal `k`."""
     x = _matrices("triu", m)
-    return ew.select(_diagonal_numbers(*x.shape[-2:]) >= k, x, 0)
+    return ew.select(diagonal_numbers(*x.shape[-2:]) >= k, x, 0)
 
 
 def _with_axes_last(name: str, a: Any, axis1: int, axis2: int) -> Array:
@@ -78,7 +74,7 @@ def trace(
     if not is_traced(offset):
         return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
     x = _with_axes_last("trace", a, axis1, axis2)
-    return reductions.sum(x, (-2, -1), dtype, where=_diagonal_numbers(*x.shape[-2:]) == offset)
+    return reductions.sum(x, (-2, -1), dtype, where=diagonal_numbers(*x.shape[-2:]) == offset)
 
 
 def diag(v: Any, k: int = 0) -> Array:
@@ -89,7 +85,7 @@ def diag(v: Any, k: int = 0) -> Array:
     if x.ndim != 1:
         raise ValueError(f"diag takes a vector or a matrix, but got shape {x.shape}.")
     row = shapes.pad(x, literal(0, x.dtype), [(max(k, 0), max(-k, 0), 0)])
-    return ew.select(_diagonal_numbers(row.size, row.size) == k, row, 0)
+    return ew.select(diagonal_numbers(row.size, row.size) == k, row, 0)
 
 
 def diagflat(v: Any, k: int = 0) -> Array:
@@ -103,6 +99,8 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True)
     x = _matrices("fill_diagonal", a)
     if x.ndim > 2 and len(set(x.shape)) > 1:
         raise ValueError(f"fill_diagonal needs a matrix or equal extents, not shape {x.shape}.")
+    if not as_array(val).size:
+        return x
     step = sum(x.shape[-1] ** power for power in range(x.ndim))
     span = slice(None, None if wrap else x.shape[-1] ** x.ndim, step)
     values = resize(val, len(range(x.size)[span])) if as_array(val).ndim else val
@@ -139,9 +137,9 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
 
 
 def _matrix_shape(name: str, arr: Any) -> tuple[int, ...]:
-    if arr.ndim != 2:
-        raise ValueError(f"{name} needs a matrix, but got shape {arr.shape}.")
-    return arr.shape
+    if len(shape(arr)) != 2:
+        raise ValueError(f"{name} needs a matrix, but got shape {shape(arr)}.")
+    return shape(arr)
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Array, ...]:

@@ -55,11 +55,12 @@ def _with_short_path(primitive: Primitive, ufunc: Any, general: Binary) -> Binar
         own = self.type
         if own.kind != "f" or own.weak:
             return general(self, other)
-        if type(other) is float and other:
+        if type(other) is float and other:  # `literal` is slow for zeros, which it cannot cache
             other = literal(other, own.dtype)
         elif not (isinstance(other, Array) and other.type is own):
             return general(self, other)
         interpreter = context.interpreter
+        # Where `Evaluator.apply` would do more than call the ufunc, it has to be called.
         is_plain = own.ndim and not (active.settings.debug_nans or placement.matters)
         if is_plain and type(interpreter) is Evaluator:
             try:
@@ -115,9 +116,8 @@ def view(self: Array, dtype: DTypeLike | None = None) -> Array:
     word = promotion.uint8 if wanted.kind == "b" else promotion.real_dtype(wanted)
     if word != x.dtype:
         pieces = word.itemsize // x.dtype.itemsize
-        x = bitcast_convert_type(
-            shapes.reshape(x, (x.size // pieces, pieces)) if pieces > 1 else x, word
-        )
+        x = shapes.reshape(x, (x.size // pieces, pieces)) if pieces > 1 else x
+        x = bitcast_convert_type(x, word)
     if wanted.kind == "c":
         pairs = shapes.reshape(x, (x.size // 2, 2))
         x = ew.make_complex(*(shapes.slice_axis(pairs, 1, part, part + 1) for part in (0, 1)))

@@ -60,7 +60,7 @@ def _extremum(
     initial: Any, where: Any,
 ) -> Array:  # fmt: skip
     result = function(_replaced(a, loser), axis, out, keepdims, initial, where)
-    if initial is not None or result.type.kind != "f":
+    if initial is not None or result.type.kind not in "fc":
         return result
     return ew.select(reductions.any(_present(a, None), axis, keepdims=keepdims), result, math.nan)
 

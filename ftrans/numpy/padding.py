@@ -9,14 +9,14 @@ from ftrans import promotion
 from ftrans.array import Array
 from ftrans.lax.operands import cast, normalize_axis
 from ftrans.numpy import reductions
-from ftrans.numpy.conversion import asarray
+from ftrans.numpy.conversion import without_lists
 from ftrans.numpy.functional import apply_along_axis
 from ftrans.numpy.quantiles import median
 from ftrans.numpy.reshaping import flip, tile
 from ftrans.numpy.shape_arguments import is_traced, known, operand
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
-from ftrans.promotion import Weak
+from ftrans.promotion import DType, Weak
 
 __all__ = ["pad"]
 
@@ -54,7 +54,8 @@ def _mirror(skip: int) -> Border:
             raise ValueError(f"`reflect_type` must be 'even' or 'odd', not {reflect_type!r}.")
         if x.shape[axis] == 1:
             return _edge(x, axis, width, at_end, None)
-        period, pieces = x.shape[axis] - skip, list[Array]()
+        period = x.shape[axis] - skip
+        pieces: list[Array] = []
         for done in range(0, width, period):
             piece = flip(_end(x, axis, min(period, width - done), at_end, skip), axis)
             if reflect_type == "odd":
@@ -104,9 +105,9 @@ _MODES: dict[str, tuple[Border, str | None, Any]] = {
 }
 
 
-def _pairs(name: str, values: Any, ndim: int) -> Any:
+def _pairs(name: str, values: Any, ndim: int, dtype: DType | None = None) -> Any:
     """A `(before, after)` for each axis, from one value, one pair, or a pair for each axis."""
-    values = asarray(values) if is_traced(values) else np.asarray(values)
+    values = without_lists([values], dtype)[0] if is_traced(values) else np.asarray(values)
     if values.shape not in ((), (1,), (2,), (1, 1), (1, 2), (ndim, 1), (ndim, 2)):
         raise ValueError(
             f"pad got `{name}` of shape {values.shape} for an array with {ndim} axes. Give one "
@@ -149,7 +150,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     border, keyword, default = _MODES[mode]
     if unknown := set(kwargs) - {keyword}:
         raise ValueError(f"pad with mode {mode!r} does not take {sorted(unknown)}.")
-    options = _pairs(str(keyword), kwargs.get(str(keyword), default), x.ndim)
+    options = _pairs(str(keyword), kwargs.get(str(keyword), default), x.ndim, x.dtype)
     for axis, (before, after) in enumerate(widths):
         if not x.shape[axis] and (before or after) and border is not _constant:
             raise ValueError(f"pad cannot extend the empty axis {axis} in mode {mode!r}.")

@@ -7,16 +7,16 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, as_array, literal
-from ftrans.lax.operands import as_inexact, cast, promote
+from ftrans.lax.operands import as_inexact, cast
 from ftrans.numpy import linalg
 from ftrans.numpy.calculus import convolve
-from ftrans.numpy.conversion import asarray
+from ftrans.numpy.conversion import asarray, without_lists
 from ftrans.numpy.creation import arange, eye, ones, zeros
 from ftrans.numpy.editing import roll
 from ftrans.numpy.joining import concatenate, stack
 from ftrans.numpy.reshaping import broadcast_shapes, flip, with_rank
 from ftrans.numpy.searching import trim_zeros
-from ftrans.numpy.shape_arguments import operand, operands
+from ftrans.numpy.shape_arguments import operands, promoted
 from ftrans.primitives import elementary, shapes
 from ftrans.primitives import elementwise as ew
 
@@ -28,7 +28,7 @@ __all__ = [
 
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial `p` at `x`, by Horner's rule. Every step is unrolled, whatever `unroll` is."""
-    coefficients, x = promote(p, x)
+    coefficients, x = promoted(p, x)
     if not coefficients.ndim:
         raise ValueError("polyval needs an array of coefficients, not a scalar.")
     shape = broadcast_shapes(coefficients.shape[1:], x.shape)
@@ -40,6 +40,9 @@ def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
 
 def _aligned(a1: Any, a2: Any) -> list[Array]:
     arrays = [with_rank(x, 1) for x in operands((a1, a2))]
+    if arrays[0].ndim != arrays[1].ndim:
+        found = " and ".join(str(x.shape) for x in arrays)
+        raise ValueError(f"The two polynomials need the same number of axes, not shapes {found}.")
     count = max(map(len, arrays))
     widths = [[(count - len(x), 0, 0)] for x in arrays]
     return [shapes.pad(x, literal(0, x.dtype), w) for x, w in zip(arrays, widths, strict=True)]
@@ -61,13 +64,15 @@ def _or_zero(p: Array) -> Array:
 
 def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
     """The product of two polynomials. `trim_leading_zeros` needs values that are not traced."""
-    first, second = (trim_zeros(x, "f") if trim_leading_zeros else operand(x) for x in (a1, a2))
+    first, second = operands((a1, a2))
+    if trim_leading_zeros:
+        first, second = trim_zeros(first, "f"), trim_zeros(second, "f")
     return convolve(_or_zero(first), _or_zero(second))
 
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """The quotient and remainder of two polynomials. Untrimmed, the remainder is as long as `u`."""
-    rest, divisor = (with_rank(x, 1) for x in promote(u, v, inexact=True))
+    rest, divisor = (with_rank(x, 1) for x in promoted(u, v, inexact=True))
     quotient = []
     for i in range(len(rest) - len(divisor) + 1):
         quotient.append(rest[i] / divisor[0])
@@ -92,7 +97,7 @@ def polyder(p: Any, m: int = 1) -> Array:
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     """The `m`th integral of a polynomial, with one constant `k` or one for each step."""
-    result, constants = promote(p, 0 if k is None else asarray(k), inexact=True)
+    result, constants = promoted(*without_lists([p, 0 if k is None else k]), inexact=True)
     for constant in shapes.broadcast(constants, (_order(m),)):
         divisors = arange(len(result), 0, -1, dtype=result.dtype)
         result = concatenate([result / divisors, constant[None]])
@@ -153,14 +158,15 @@ def polyfit(
     Each column of `y` gets its own, and `w` weights the residuals. `full` adds the residuals, rank,
     singular values and `rcond`; `cov` (`True` or "unscaled") adds the coefficients' covariance.
     """
-    x, y = promote(x, y, inexact=True)
+    x, y = promoted(x, y, inexact=True)
     count = operator.index(deg) + 1
     if count < 1:
         raise ValueError(f"polyfit needs a degree that is not negative, but got {deg}.")
     if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(x) != len(y):
         raise TypeError(f"polyfit needs a row of `y` for each `x`, not {x.shape} and {y.shape}.")
     rcond = len(x) * float(np.finfo(x.dtype).eps) if rcond is None else rcond
-    design, as_column = vander(x, count), (slice(None), *[None] * (y.ndim - 1))
+    design = vander(x, count)
+    as_column = np.s_[:, None] if y.ndim == 2 else np.s_[:]
     if w is not None:
         weights = cast(w, x.dtype)
         if weights.shape != x.shape:

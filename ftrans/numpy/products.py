@@ -12,7 +12,7 @@ from ftrans.lax.operands import cast, normalize_axes, normalize_axis, promote, p
 from ftrans.lax.products import labelled_product, resolve_precision
 from ftrans.numpy.joining import stack, unstack
 from ftrans.numpy.reshaping import with_rank
-from ftrans.numpy.shape_arguments import flat, integers, operands, reject
+from ftrans.numpy.shape_arguments import flat, integers, operands, promoted, reject
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
 from ftrans.primitives.contraction import Labels, contract
@@ -68,11 +68,8 @@ def _matmul_plan(left: Shape, right: Shape) -> tuple[Shape, Shape, Labels]:
         raise TypeError(f"matmul got shapes {left} and {right}, which do not fit.")
     order = list({**x, **y})
     parts = (x, y, sorted(set(order) - {inner}))
-    return (
-        tuple(x.values()),
-        tuple(y.values()),
-        Labels(*(tuple(map(order.index, p)) for p in parts)),
-    )
+    labels = Labels(*(tuple(map(order.index, part)) for part in parts))
+    return tuple(x.values()), tuple(y.values()), labels
 
 
 def matmul(
@@ -147,7 +144,7 @@ def tensordot(
 
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The dot product of the flattened arrays, with the first conjugated."""
-    x, y = map(flat, promote(a, b))
+    x, y = map(flat, promoted(a, b))
     return dot(ew.conj(x), y, precision=precision, preferred_element_type=preferred_element_type)
 
 
@@ -165,6 +162,8 @@ def vecdot(
 def matvec(x1: Any, x2: Any, /) -> Array:
     """The products of a stack of matrices and a stack of vectors."""
     x, y = promote(x1, x2)
+    if x.ndim < 2 or not y.ndim:
+        raise ValueError(f"matvec needs matrices and vectors, not shapes {x.shape} and {y.shape}.")
     result = matmul(x, shapes.keep_axes(y, [y.ndim]))
     return shapes.reshape(result, result.shape[:-1])
 
@@ -172,6 +171,8 @@ def matvec(x1: Any, x2: Any, /) -> Array:
 def vecmat(x1: Any, x2: Any, /) -> Array:
     """The products of a stack of conjugated vectors and a stack of matrices."""
     x, y = promote(x1, x2)
+    if not x.ndim or y.ndim < 2:
+        raise ValueError(f"vecmat needs vectors and matrices, not shapes {x.shape} and {y.shape}.")
     result = matmul(shapes.keep_axes(ew.conj(x), [x.ndim - 1]), y)
     return shapes.reshape(result, (*result.shape[:-2], result.shape[-1]))
 
@@ -188,9 +189,8 @@ def kron(a: Any, b: Any) -> Array:
     x, y = operands((a, b))
     rank = max(x.ndim, y.ndim)
     x, y = with_rank(x, rank), with_rank(y, rank)
-    blocks = multiply(
-        shapes.keep_axes(x, range(1, 2 * rank, 2)), shapes.keep_axes(y, range(0, 2 * rank, 2))
-    )
+    odd_axes, even_axes = range(1, 2 * rank, 2), range(0, 2 * rank, 2)
+    blocks = multiply(shapes.keep_axes(x, odd_axes), shapes.keep_axes(y, even_axes))
     return shapes.reshape(blocks, list(map(operator.mul, x.shape, y.shape)))
 
 

@@ -39,9 +39,8 @@ def _as_rows(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _at(rows: Array, position: Array) -> Array:
-    position = shapes.broadcast(
-        cast(position, promotion.int32), (*rows.shape[:-1], position.shape[-1])
-    )
+    shape = (*rows.shape[:-1], position.shape[-1])
+    position = shapes.broadcast(cast(position, promotion.int32), shape)
     return take_along_axis(rows, position, -1, "clip", wrap_negative_indices=False)
 
 
@@ -66,13 +65,13 @@ def _weighted(rows: Array, weights: Array, q: Array) -> Array:
     weights = take_along_axis(ew.select(rows == rows, weights, 0), order, -1, "clip")
     running = weights.cumsum(-1)
     reached = (running / running[..., -1:])[..., None, :]
-    return _at(
-        take_along_axis(rows, order, -1, "clip"), ((reached < q[:, None]) | (reached == 0)).sum(-1)
-    )
+    # Leading elements without weight are passed over even for `q` of 0.
+    passed = ((reached < q[:, None]) | (reached == 0)).sum(-1)
+    return _at(take_along_axis(rows, order, -1, "clip"), passed)
 
 
 def _row_weights(weights: Any, x: Array, axes: tuple[int, ...], method: str) -> Array:
-    given = cast(asarray(weights), promotion.float64)
+    given = asarray(weights, promotion.float64)
     if method != "inverted_cdf":
         raise ValueError(f"`weights` need method='inverted_cdf', not {method!r}.")
     if given.shape == x.shape:

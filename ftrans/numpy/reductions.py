@@ -325,7 +325,7 @@ def _cumulative(
         raise ValueError(f"`axis` is needed for an array of shape {as_array(x).shape}.")
     x, axis = along(x, axis)
     result = _running(primitive, _summand(x, dtype), axis, dtype)
-    widths = [(int(include_initial and i == axis), 0, 0) for i in range(x.ndim)]
+    widths = [(1 if include_initial and i == axis else 0, 0, 0) for i in range(x.ndim)]
     start = literal(primitive.reduction.identity(result.dtype), result.dtype)
     return shapes.pad(result, start, widths)
 

@@ -5,8 +5,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ftrans.array import Array, Shape, as_array
 from ftrans.lax.operands import normalize_axes, normalize_axis, settle
 from ftrans.numpy.scalar_types import ndim, shape
@@ -98,7 +96,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     a = as_array(a)
     axis = normalize_axis(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis(start, a.ndim)
-    return shapes.move_axis(a, axis, start - (start > axis))
+    return shapes.move_axis(a, axis, start - 1 if start > axis else start)
 
 
 def expand_dims(a: Any, axis: int | Sequence[int]) -> Array:
@@ -194,9 +192,10 @@ def tile(A: Any, reps: int | Sequence[int]) -> Array:
     """Lay `reps[i]` copies of the whole array side by side along each axis `i`."""
     counts = integers(reps)
     x = with_rank(A, len(counts))
-    pairs = np.array([(1,) * (x.ndim - len(counts)) + counts, x.shape], int).T
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
     spaced = shapes.keep_axes(x, range(0, 2 * x.ndim, 2))
-    return shapes.reshape(shapes.broadcast(spaced, pairs.ravel().tolist()), pairs.prod(1).tolist())
+    copies = shapes.broadcast(spaced, [extent for pair in pairs for extent in pair])
+    return shapes.reshape(copies, [count * extent for count, extent in pairs])
 
 
 def resize(a: Any, new_shape: Any) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, ArrayType, as_array
-from ftrans.lax.operands import cast, normalize_axes, promote
+from ftrans.lax.operands import cast, normalize_axes
 from ftrans.numpy.grids import unravel_index
 from ftrans.numpy.joining import stack
 from ftrans.numpy.reshaping import broadcast_arrays
@@ -24,6 +24,7 @@ from ftrans.numpy.shape_arguments import (
     operand,
     operands,
     positions,
+    promoted,
     reject,
 )
 from ftrans.numpy.taking import take, wrapped
@@ -97,9 +98,8 @@ def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> A
 def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Array:
     """The positions of the elements that are not zero, with a row for each."""
     x = as_array(a)
-    return stack(nonzero(x if x.ndim else flat(x), size=size, fill_value=fill_value), 1)[
-        :, : x.ndim
-    ]
+    found = stack(nonzero(x if x.ndim else flat(x), size=size, fill_value=fill_value), 1)
+    return found if x.ndim else found[:, :0]
 
 
 def compress(
@@ -108,7 +108,8 @@ def compress(
 ) -> Array:  # fmt: skip
     """The slices along `axis` for which the vector `condition` holds, padded to `size` if given."""
     reject("compress", out=out)
-    (x, axis), mask = along(a, axis), cast(condition, promotion.bool_)
+    x, axis = along(a, axis)
+    mask = cast(condition, promotion.bool_)
     if mask.ndim != 1:
         raise ValueError(f"compress needs a vector as its condition, not shape {mask.shape}.")
     extent = x.shape[axis]
@@ -146,7 +147,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
             f"conditions and {len(choicelist)} choices."
         )
     masks = [cast(condition, promotion.bool_) for condition in condlist]
-    result, *choices = promote(default, *choicelist)
+    result, *choices = promoted(default, *choicelist)
     if any(x.ndim for x in (result, *choices, *masks)):
         result, *choices = map(operand, (result, *choices))
     for mask, choice in zip(masks[::-1], choices[::-1], strict=True):
@@ -159,6 +160,8 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
     reject("choose", out=out)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"choose has the modes 'raise', 'wrap' and 'clip', not {mode!r}.")
+    if not len(choices):
+        raise ValueError("choose needs at least one choice.")
     options, index = operands(choices), read_positions(a)
     index = wrapped(index, len(options)) if mode == "wrap" else index
     treatment = read_mode(None, CLIP) if mode == "raise" else CLIP

@@ -142,7 +142,9 @@ def _is_mask(item: Any) -> bool:
 
 
 def _axes_taken(item: Any) -> int:
-    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+    if item is None or item is ...:
+        return 0
+    return item.ndim if _is_mask(item) else 1
 
 
 def _positions_in_mask(mask: HostArray, extents: Shape, axis: int) -> list[Array]:

@@ -4,11 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 from ftrans.array import Array, as_array
-from ftrans.lax.operands import promote
 from ftrans.numpy.creation import arange, ones, zeros
 from ftrans.numpy.joining import concatenate
+from ftrans.numpy.scalar_types import ndim
 from ftrans.numpy.searching import padded, rows_at, true_positions
-from ftrans.numpy.shape_arguments import along, flat, index_dtype
+from ftrans.numpy.shape_arguments import along, flat, index_dtype, promoted
 from ftrans.numpy.sorting import argsort, lexsort, searchsorted, sort
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
@@ -124,7 +124,7 @@ def isin(
     """
     if method not in ("auto", "compare_all", "binary_search", "sort"):
         raise ValueError(f"isin does not know the method {method!r}. Leave it out.")
-    x, candidates = promote(element, test_elements)
+    x, candidates = promoted(element, test_elements)
     candidates = shapes.reshape(candidates, (candidates.size,))
     if method == "compare_all" or candidates.size <= (_FEW_CANDIDATES if method == "auto" else 0):
         found = (x[..., None] == candidates).any(-1)
@@ -147,7 +147,8 @@ def setdiff1d(
 
     The padding is 0 by default.
     """
-    x, starts = flat(ar1), as_array(True)
+    x = flat(ar1) if ndim(ar1) else flat(promoted(ar1, ar2)[0])
+    starts = as_array(True)
     if not assume_unique:
         _, x, starts = _runs(x)
     keep = isin(x, ar2, invert=True) & starts
@@ -159,8 +160,12 @@ def setxor1d(
     fill_value: Any = None,
 ) -> Array:  # fmt: skip
     """The distinct elements that are in exactly one of the arrays. The padding is 0 by default."""
-    _, x, starts = _runs(concatenate([ar1, ar2], None))
+    order, x, starts = _runs(concatenate([ar1, ar2], None))
     keep = starts & ~(isin(x, ar1) & isin(x, ar2))
+    if x.type.kind in "fc":
+        # A NaN equals nothing, so each array that has any gives one. The first array's sort first.
+        late_nans = (x != x) & (order >= as_array(ar1).size)
+        keep |= late_nans & (late_nans.cumsum() == 1)
     return _kept("setxor1d", x, keep, size, 0 if fill_value is None else fill_value)
 
 
@@ -169,7 +174,7 @@ def intersect1d(
     *, size: int | None = None, fill_value: Any = None,
 ) -> Any:  # fmt: skip
     """The distinct elements that are in both arrays, and on request where each first has them."""
-    first, second = promote(flat(ar1), flat(ar2))
+    first, second = map(flat, promoted(ar1, ar2))
     order, x, starts = _runs(first)
     keep = starts & isin(x, second)
     common = _kept("intersect1d", x, keep, size, fill_value)

@@ -9,7 +9,7 @@ import numpy as np
 from ftrans import promotion
 from ftrans.array import Array, Concrete, HostArray, Shape, as_array, from_host
 from ftrans.errors import ConcretizationTypeError
-from ftrans.lax.operands import normalize_axis, promote, settle
+from ftrans.lax.operands import cast, normalize_axis, promote, settle
 from ftrans.numpy.conversion import asarray
 from ftrans.primitives import shapes
 from ftrans.promotion import DType
@@ -22,9 +22,21 @@ def operand(x: Any) -> Array:
     return settle(as_array(x))
 
 
+def promoted(*items: Any, inexact: bool = False) -> list[Array]:
+    """`promote`, for operands that are reshaped or joined before they are combined.
+
+    A scalar that an array has given 64 bits stops being weak, or `operand` would narrow it again.
+    """
+    arrays = promote(*items, inexact=inexact)
+    dtype = arrays[0].dtype
+    if promotion.default_width(dtype) == dtype or all(x.type.weak and not x.ndim for x in arrays):
+        return arrays
+    return [x if x.ndim else cast(x, dtype) for x in arrays]
+
+
 def operands(arrays: Iterable[Any], inexact: bool = False) -> list[Array]:
     """Like `operand`, for arguments that need one dtype."""
-    return [settle(x) for x in promote(*arrays, inexact=inexact)]
+    return [settle(x) for x in promoted(*arrays, inexact=inexact)]
 
 
 def flat(x: Any) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 from ftrans import promotion
 from ftrans.array import Array, as_array, literal
-from ftrans.lax.operands import cast, normalize_axis, promote
+from ftrans.lax.operands import cast, normalize_axis
 from ftrans.numpy.reshaping import flip
-from ftrans.numpy.shape_arguments import along, index_dtype, reject
+from ftrans.numpy.shape_arguments import along, index_dtype, promoted, reject
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import shapes
 from ftrans.primitives.indexing import gather
@@ -104,7 +104,7 @@ def searchsorted(
         raise ValueError(f"`side` must be 'left' or 'right', not {side!r}.")
     if method not in ("scan", "scan_unrolled", "sort", "compare_all"):
         raise ValueError(f"searchsorted does not know the method {method!r}. Leave it out.")
-    table, values = promote(a, v)
+    table, values = promoted(a, v)
     if table.ndim != 1:
         raise ValueError(f"searchsorted looks in a vector, not in shape {table.shape}.")
     table = table if sorter is None else table[sorter]

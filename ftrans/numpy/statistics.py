@@ -8,7 +8,8 @@ import numpy as np
 
 from ftrans import promotion
 from ftrans.array import Array, as_array
-from ftrans.lax.operands import as_inexact, cast, normalize_axes, promote
+from ftrans.lax.operands import as_inexact, cast, normalize_axes
+from ftrans.numpy.arithmetic import maximum
 from ftrans.numpy.conversion import asarray
 from ftrans.numpy.creation import linspace, zeros
 from ftrans.numpy.grids import meshgrid
@@ -16,8 +17,8 @@ from ftrans.numpy.joining import concatenate, stack
 from ftrans.numpy.matrices import diagonal
 from ftrans.numpy.reductions import Axis
 from ftrans.numpy.reshaping import with_rank
-from ftrans.numpy.scalar_types import ndim
-from ftrans.numpy.shape_arguments import flat, index_dtype, is_traced, known, reject
+from ftrans.numpy.scalar_types import ndim, shape
+from ftrans.numpy.shape_arguments import flat, index_dtype, is_traced, known, promoted, reject
 from ftrans.numpy.sorting import searchsorted
 from ftrans.primitives import elementary, shapes
 from ftrans.primitives import elementwise as ew
@@ -41,7 +42,7 @@ def average(
         result = x.mean(axes, keepdims=keepdims)
         total = cast(math.prod(x.shape[i] for i in axes), result.dtype)
     else:
-        x, weights = promote(x, weights, inexact=True)
+        x, weights = promoted(x, weights, inexact=True)
         if weights.shape != x.shape:
             if axis is None or weights.shape != tuple(x.shape[i] for i in axes):
                 raise ValueError(
@@ -63,9 +64,15 @@ def _variables(m: Array, rowvar: bool) -> Array:
 
 
 def _observation_weights(name: str, weights: Any, x: Array) -> Array:
-    weights = cast(asarray(weights), promotion.real_dtype(x.dtype))
+    weights = asarray(weights, promotion.real_dtype(x.dtype))
     if weights.shape != x.shape[1:]:
         raise ValueError(f"`{name}` has shape {weights.shape} for {x.shape[1]} observations.")
+    if not is_traced(weights):
+        values = np.asarray(weights)
+        if (values < 0).any():
+            raise ValueError(f"`{name}` cannot be negative, but got {weights}.")
+        if name == "fweights" and (values != np.round(values)).any():
+            raise TypeError(f"`fweights` are counts, so they must be whole, but got {weights}.")
     return weights
 
 
@@ -78,14 +85,14 @@ def cov(
     It is unbiased unless `bias` or `ddof` says otherwise. `fweights` are how often each
     observation was made, and `aweights` how much each is trusted.
     """
-    arrays = promote(*([m] if y is None else [m, y]), inexact=True)
+    arrays = promoted(*([m] if y is None else [m, y]), inexact=True)
     x = concatenate([_variables(each, rowvar) for each in arrays], dtype=dtype)
     if x.type.kind not in "fc":
         raise ValueError(f"cov needs a floating `dtype`, not {x.dtype}.")
     ddof = int(not bias) if ddof is None else ddof
     if fweights is None and aweights is None:
         weighted = centered = x - x.mean(1, keepdims=True)
-        freedom: Any = max(x.shape[1] - ddof, 0)
+        freedom = maximum(x.shape[1] - ddof, 0)
     else:
         trust = 1 if aweights is None else _observation_weights("aweights", aweights, x)
         weights = trust * (1 if fweights is None else _observation_weights("fweights", fweights, x))
@@ -128,10 +135,9 @@ def bincount(
     if values.ndim != 1 or (weights is not None and as_array(weights).shape != values.shape):
         raise ValueError(f"bincount needs a vector, and weights of its shape, not {values.shape}.")
     if length is None:
-        largest = known(values, "bincount of traced values needs `length=`.")
-        length = max(
-            operator.index(minlength), int(largest.max(initial=0)) + 1 if len(values) else 0
-        )
+        seen = known(values, "bincount of traced values needs `length=`.")
+        needed = int(seen.max(initial=0)) + 1 if seen.size else 0
+        length = max(operator.index(minlength), needed)
     weights = cast(1, index_dtype()) if weights is None else as_array(weights)
     bins = cast(values, promotion.int32) if values.type.kind == "b" else ew.maximum(values, 0)
     dtype = index_dtype() if weights.type.kind == "b" else weights.dtype
@@ -150,7 +156,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
         edges = asarray(bins) if hasattr(bins, "dtype") else asarray(bins, x.dtype)
         if edges.ndim != 1 or (not is_traced(edges) and (np.diff(np.asarray(edges)) < 0).any()):
             raise ValueError(f"The edges of bins must be a rising vector, but got {bins}.")
-        return promote(edges, x)[0]
+        return promoted(edges, x)[0]
     if operator.index(bins) < 1:
         raise ValueError(f"A histogram needs at least one bin, not {bins}.")
     if range is None:
@@ -183,7 +189,7 @@ def histogramdd(
     if len(bins) != rank or len(ranges) != rank:
         raise ValueError(f"histogramdd needs `bins` and `range` for each of {rank} columns.")
     if weights is not None:
-        points, weights = promote(points, weights)
+        points, weights = promoted(points, weights)
         if weights.shape != (count,):
             raise ValueError(f"Weights of shape {weights.shape} do not fit {count} points.")
     edges = [histogram_bin_edges(*each) for each in zip(points.T, bins, ranges, strict=True)]
@@ -192,6 +198,8 @@ def histogramdd(
     counts = zeros([len(each) - 1 for each in edges], amounts.dtype)
     counts = counts.at[index].add(amounts, mode="drop", wrap_negative_indices=False)
     if density:
+        # Integer counts would divide in float32, and those in 16-bit floats could overflow.
+        counts = cast(counts, np.promote_types(points.dtype, promotion.float32))
         counts = cast(counts / counts.sum(), points.dtype)
         for widths in meshgrid(*(e[1:] - e[:-1] for e in edges), sparse=True, indexing="ij"):
             counts = counts / widths
@@ -206,8 +214,8 @@ def histogram(
     `bins` is a number of equal bins over `range`, or the edges. With `density`, the counts are
     scaled so that they integrate to 1.
     """
-    if weights is not None and as_array(weights).shape != as_array(a).shape:
-        raise ValueError(f"Weights of shape {weights.shape} do not fit shape {as_array(a).shape}.")
+    if weights is not None and shape(weights) != shape(a):
+        raise ValueError(f"Weights of shape {shape(weights)} do not fit shape {shape(a)}.")
     weights = None if weights is None else flat(weights)
     counts, (edges,) = histogramdd(flat(a)[:, None], [bins], [range], weights, density)
     return (cast(counts, edges.dtype) if weights is None else counts), edges
@@ -219,7 +227,6 @@ def histogram2d(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """`histogramdd` of the points `(x, y)`. Returns the counts and the edges along each axis."""
     shared = not (isinstance(bins, (list, tuple)) or ndim(bins)) or len(bins) != 2
-    counts, edges = histogramdd(
-        stack([x, y], 1), [bins] * 2 if shared else bins, range, weights, density
-    )
+    bins = [bins, bins] if shared else bins
+    counts, edges = histogramdd(stack([x, y], 1), bins, range, weights, density)
     return counts, edges[0], edges[1]

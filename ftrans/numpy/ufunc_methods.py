@@ -69,23 +69,16 @@ _UPDATES: dict[Function, str] = {
     arithmetic.maximum: "max",
     arithmetic.minimum: "min",
 }
-_OTHERS = (
-    *(arithmetic.subtract, arithmetic.divide, arithmetic.power, elementary.hypot),
-    *(
-        logic.equal,
-        logic.not_equal,
-        logic.less,
-        logic.less_equal,
-        logic.greater,
-        logic.greater_equal,
-    ),
-    *(logic.logical_xor, logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor),
-)
+_ONLY_OUTER = (
+    arithmetic.subtract, arithmetic.divide, arithmetic.power, elementary.hypot,
+    logic.equal, logic.not_equal, logic.less, logic.less_equal, logic.greater, logic.greater_equal,
+    logic.logical_xor, logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor,
+)  # fmt: skip
 
 for _function, (_reduction, _running) in _REDUCIBLE.items():
     vars(_function)["reduce"] = partial(_reduce, _reduction)
     vars(_function)["accumulate"] = partial(_accumulate, _running)
 for _function, _update in _UPDATES.items():
     vars(_function)["at"] = partial(_at, _update)
-for _function in (*_REDUCIBLE, *_OTHERS):
+for _function in (*_REDUCIBLE, *_ONLY_OUTER):
     vars(_function)["outer"] = partial(_outer, _function)

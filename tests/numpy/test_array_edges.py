@@ -71,6 +71,28 @@ def test_python_numbers_get_the_default_width_once_they_are_in_an_array():
     assert fnp.stack([np.ones(()), 0.1]).tolist() == [1, 0.1]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp: xp.signbit(xp.modf(xp.array([-2.0, -np.inf, -0.0, 0.0, 2.0, np.inf]))[0]),
+        lambda xp: xp.setxor1d(xp.array([NAN, 1, NAN, 2]), xp.array([NAN, 1, NAN])),
+        lambda xp: xp.setxor1d(xp.array([1.0, 2]), xp.array([NAN, 1, NAN])),
+        lambda xp: xp.nanmax(xp.array([[NAN, NAN], [NAN, 1j]]), 1),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_nans_and_signed_zeros_are_numpys(call):
+    np.testing.assert_array_equal(call(fnp), call(np))
+
+
+def test_filling_a_diagonal_with_nothing_changes_nothing():
+    assert fnp.fill_diagonal(fnp.ones((2, 2)), fnp.ones(0), inplace=False).sum() == 4
+
+
+def test_vectorize_returns_pytrees():
+    assert fnp.vectorize(lambda x: {"twice": 2 * x})(fnp.arange(2))["twice"].tolist() == [0, 2]
+
+
 def test_quantiles_beside_an_infinity():
     x = fnp.array([1, 2, np.inf])
     assert fnp.quantile(x, [0, 0.5, 0.75, 1]).tolist() == [1, 2, np.inf, np.inf]
@@ -129,6 +151,17 @@ def test_precision_comes_from_the_argument_or_the_setting():
         (lambda m: fnp.quantile(m, 50), ValueError, "from 0 to 1"),
         (lambda m: fnp.take_along_axis(m, fnp.arange(3), 1), ValueError, "as many axes"),
         (lambda m: fnp.vectorize(lambda x: x[None])(m), ValueError, "signature"),
+        (lambda m: fnp.einsum("ij,ij", m, m, optimize=[(0, 2)]), ValueError, "step"),
+        (lambda m: fnp.matvec(m[0], m[0]), ValueError, "matrices"),
+        (lambda m: fnp.vecmat(m[0], m[0]), ValueError, "matrices"),
+        (lambda m: fnp.polyadd(m, m[0]), ValueError, "same number of axes"),
+        (lambda m: fnp.choose(0, []), ValueError, "at least one"),
+        (lambda m: fnp.r_["x", m], ValueError, "directive"),
+        (lambda m: fnp.r_[()], ValueError, "nothing"),
+        (lambda m: fnp.cov(m, aweights=-m[0]), ValueError, "negative"),
+        (lambda m: fnp.cov(m, fweights=m[0] / 2), TypeError, "whole"),
+        (lambda m: fnp.histogram(m, weights=1.0), ValueError, "do not fit"),
+        (lambda m: ftrans.image.resize(m, (-1, 2), "linear"), ValueError, "extent"),
     ],
 )
 def test_bad_input(call, error, words):

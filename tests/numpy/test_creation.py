@@ -1,6 +1,7 @@
 """Making arrays, and the operators and methods that they have."""
 
 import copy
+import itertools
 import operator
 import pickle
 
@@ -9,6 +10,8 @@ import pytest
 
 import ftrans
 import ftrans.numpy as jnp
+from ftrans import settings
+from ftrans.device import placement
 
 
 def same(got, want, dtype):
@@ -152,6 +155,43 @@ def test_save_and_load(tmp_path):
     jnp.savez(tmp_path / "many.npz", x=jnp.arange(2))
     with jnp.load(tmp_path / "many.npz") as archive:
         assert archive["x"].tolist() == [0, 1]
+
+
+def outcome(function, *operands):
+    """All that can be seen of a call: the result's class, type, device and bits, or the error."""
+    try:
+        result = function(*operands)
+    except (FloatingPointError, RuntimeError, ftrans.errors.UnexpectedTracerError) as error:
+        return type(error)
+    return type(result), result.type, result.device, result.tobytes()
+
+
+def short_path_operands():
+    """Pairs for which the operators skip the evaluator, or only just do not."""
+    values = np.array([0, -0.0, 1.5, 6e4, np.inf, np.nan])
+    for dtype in ("float16", "bfloat16", "float32", "float64"):
+        x = jnp.array(values, dtype)
+        for other in (x, x[::-1], x[2], 0.1, 0.0, -0.0, 1e300, np.nan):
+            yield from [(x, other), (x[0], other)]
+        yield from [(x[:2], x[:2]), (x[2:4], 2.0)]
+    x, deleted, escaped = jnp.ones(2), jnp.ones(2), []
+    deleted.delete()
+    ftrans.make_ir(escaped.append)(x)
+    committed = x.committed_to_host()
+    for odd in (deleted, escaped[0], committed, jnp.full(2, 1.0)):
+        yield from [(x, odd), (odd, x), (odd, 2.0)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("several_devices", [False, True])
+@pytest.mark.parametrize("setting", ["check_bounds", "debug_nans", "enable_x64", "disable_jit"])
+def test_operators_agree_with_their_functions(setting, several_devices, monkeypatch):
+    pairs = list(short_path_operands())
+    monkeypatch.setattr(placement, "matters", several_devices)
+    functions = {"add": jnp.add, "sub": jnp.subtract, "mul": jnp.multiply, "truediv": jnp.divide}
+    with settings.override(**{setting: True}):
+        for (name, function), pair in itertools.product(functions.items(), pairs):
+            assert outcome(getattr(operator, name), *pair) == outcome(function, *pair), (name, pair)
 
 
 @pytest.mark.filterwarnings("error")

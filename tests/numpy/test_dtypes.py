@@ -70,6 +70,85 @@ def test_python_scalars_keep_their_digits_until_they_meet_an_array():
     assert float(ftrans.grad(jnp.sin)(1.0)) == np.cos(1.0)
 
 
+def assigned(x, index, values):
+    x = x.copy()
+    x[index] = values
+    return x
+
+
+# Each has a float64 vector `x` and a Python number `c`, and NumPy's spelling if that differs.
+BESIDE_FLOAT64 = [
+    ("xp.append(x, c)", None),
+    ("xp.hstack([c, x])", None),
+    ("xp.stack([x[0], c])", None),
+    ("xp.block([[c], [x[0]]])", None),
+    ("xp.r_[x, c, [0.1]]", None),
+    ("xp.diff(x, prepend=c)", None),
+    ("xp.select([x > 0.5], [x], c)", None),
+    ("xp.outer(x, c)", None),
+    ("xp.vdot(x[0], c)", None),
+    ("xp.convolve(x, c)", None),
+    ("xp.polymul(x, c)", None),
+    ("xp.polyadd(x, c)", None),
+    ("xp.polyint(x, 1, c)", None),
+    ("xp.polyint(x, 2, [c, 0.1])", None),
+    ("xp.interp(c, x, x * x)", None),
+    ("xp.searchsorted(x, c, 'right')", None),
+    ("xp.isin(c, x)", None),
+    ("xp.array_equal(x, [0.1, c, 0.9])", None),
+    ("xp.array_equiv(x, [0.1, c, 0.9])", None),
+    ("xp.linspace([0.1], [c], 3, dtype='float64')", None),
+    ("xp.pad(x, 1, constant_values=(c, 0.1))", None),
+    ("xp.cov(x, aweights=[0.1, 0.2, c])", None),
+    ("xp.append(x.astype('int64') * 0.1, c)", None),
+    ("xp.intersect1d(c, x, size=1)", "[c]"),
+    ("xp.setdiff1d(c, x, size=1)", "[0]"),
+    ("x.at[:2].set([c, 0.1])", "assigned(x, [0, 1], [c, 0.1])"),
+    ("xp.put(x, 0, c, inplace=False)", "assigned(x, 0, c)"),
+    ("xp.place(x, x < 0.5, c, inplace=False)", "assigned(x, 0, c)"),
+]
+
+
+@pytest.mark.parametrize(("text", "in_numpy"), BESIDE_FLOAT64)
+def test_python_numbers_are_not_rounded_on_their_way_to_a_float64_array(text, in_numpy):
+    def function(x, c):
+        return eval(text, {"xp": jnp, "x": x, "c": c})
+
+    x = np.array([0.1, 0.7, 0.9])
+    expected = eval(in_numpy or text, {"xp": np, "x": x, "c": 0.7, "assigned": assigned})
+    for call in (function, ftrans.jit(function)):
+        np.testing.assert_allclose(call(jnp.asarray(x), 0.7), expected, rtol=1e-14)
+
+
+def test_a_python_integer_keeps_its_digits_beside_an_int64_array():
+    for append in (jnp.append, ftrans.jit(jnp.append)):
+        assert append(np.array([1]), 2**40).tolist() == [1, 2**40]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: jnp.array([p[0], p[1]]),
+        lambda p: jnp.stack([p[0], p[1]]),
+        lambda p: jnp.asarray(p[0]),
+        lambda p: jnp.full(2, p[0]),
+        lambda p: jnp.ones(2, "float32") * p[0],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:A float64 NumPy array")
+def test_both_remedies_keep_the_width_of_a_numpy_arrays_elements(function):
+    p = np.array([0.1, 0.1])
+    results = [function(jnp.asarray(p)), ftrans.jit(function)(p)]
+    with ftrans.enable_x64():
+        results += [function(p), ftrans.jit(function)(p)]
+    assert all(x.dtype == np.float64 and (np.asarray(x) == 0.1).all() for x in results)
+
+
+def test_neighbours_of_python_numbers_are_at_the_default_width():
+    assert jnp.nextafter(1.0, 2.0) - jnp.ones(()) == jnp.spacing(1.0) == 2**-23
+    assert jnp.nextafter(1.0, np.array([2.0])) - 1 == jnp.spacing(np.float64(1)) == 2**-52
+
+
 def test_enable_x64_widens_the_defaults():
     with ftrans.enable_x64():
         made = [jnp.zeros(1), jnp.array([1.0]), jnp.arange(2), jnp.eye(1), jnp.linspace(0, 1)]
@@ -130,7 +209,7 @@ def test_questions_about_types():
     assert jnp.finfo(jnp.bfloat16).eps == 2**-7 and jnp.finfo(jnp.ones(1)).eps == 2**-23
     assert jnp.iinfo(int).max == 2**31 - 1
     assert jnp.promote_types("bfloat16", jnp.float16) == np.float32
-    assert jnp.result_type(jnp.int8, 1) == np.int8
+    assert jnp.result_type(jnp.int8, 1) == np.int8 and jnp.result_type(None) == np.float32
     assert (jnp.shape([[1, 2]]), jnp.ndim(1.0), jnp.size(np.ones((2, 3)), -1)) == ((1, 2), 0, 3)
     assert jnp.isscalar(jnp.ones(())) and not jnp.isscalar(jnp.ones(1))
     assert jnp.iscomplexobj(1j) and jnp.isrealobj(jnp.ones(1))

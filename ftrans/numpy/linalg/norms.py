@@ -1,12 +1,13 @@
 """Norms, and the condition number and rank."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ftrans import promotion
 from ftrans.array import Array
+from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact, cast, normalize_axes
 from ftrans.numpy.linalg.arguments import matrix
 from ftrans.numpy.linalg.factors import svd, svdvals
@@ -19,6 +20,7 @@ from ftrans.primitives.reductions import reduce_max, reduce_min
 from ftrans.primitives.shapes import Axes, keep_axes, permute, reduce_sum, reshape
 
 Order = float | str | None
+Measure = Callable[[Array, Order, Axes], Array]
 
 
 def _largest(sizes: Array, axes: Axes) -> Array:
@@ -66,11 +68,11 @@ def _matrix_norm(x: Array, order: Order, axes: Axes) -> Array:
     return (_largest if order in (1, 2, math.inf) else _smallest)(sizes, (x.ndim - 2,))
 
 
-def _norm(measure: Any, x: Array, order: Order, axes: Axes, keepdims: bool) -> Array:
+def _norm(measure: Measure, x: Array, order: Order, axes: Axes, keepdims: bool) -> Array:
     # Squares overflow half precision from 256 on.
-    is_half = x.dtype.itemsize == 2
-    result = measure(cast(x, promotion.float32) if is_half else x, order, axes)
-    result = cast(result, x.dtype) if is_half else result
+    wide = widen_half(x)
+    result = measure(wide, order, axes)
+    result = result if wide is x else cast(result, x.dtype)
     return keep_axes(result, axes) if keepdims else result
 
 

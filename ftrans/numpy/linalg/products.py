@@ -31,11 +31,8 @@ def matrix_power(a: Any, n: int) -> Array:
 def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Array:
     """The product of matrices in the cheapest order. The first and last may be vectors."""
     chain = [operand(x) for x in arrays]
-    if (
-        len(chain) < 2
-        or any(x.ndim != 2 for x in chain[1:-1])
-        or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}
-    ):
+    ranks = [x.ndim for x in chain]
+    if len(chain) < 2 or not set(ranks) <= {1, 2} or 1 in ranks[1:-1]:
         raise ValueError(
             "multi_dot needs two or more matrices, of which the first and last may be vectors, "
             f"but got shapes {[x.shape for x in chain]}."

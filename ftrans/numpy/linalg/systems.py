@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftrans.array import Array, literal
+from ftrans.array import Array
 from ftrans.lax.operands import cast, normalize_axes
 from ftrans.numpy.linalg.arguments import identity_like, matrices, matrix, solved
 from ftrans.numpy.shape_arguments import index_dtype, operand
@@ -210,8 +210,9 @@ def lstsq(
         x, values = _least_squares(a, columns, tolerance)
         rank = reduce_sum(cast(_is_significant(values, tolerance), index_dtype()), [0])
     else:
-        x, (values,) = la.product(la.transposed(a), columns), linalg_spectral.svd(a, vectors=False)
-        rank = cast(literal(0, index_dtype()), index_dtype())
+        x = la.product(la.transposed(a), columns)
+        (values,) = linalg_spectral.svd(a, vectors=False)
+        rank = cast(0, index_dtype())
     errors = ew.sub(columns, la.product(a, x))
     residuals = reduce_sum(la.real_part(ew.mul(errors, ew.conj(errors))), [0])
     if numpy_resid and (len(a) <= len(x) or int(rank) < len(x)):
