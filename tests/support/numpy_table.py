@@ -1,6 +1,119 @@
-"""Uses of each function of `ftrans.numpy` that is not elementwise. See `expressions` for flags."""
+"""Uses of each function of `ftrans.numpy` that is not elementwise, as rows for `table_tests`.
 
-from tests.support.expressions import table
+A line is one expression over the arrays of `arrays_of`, evaluated with NumPy, ftrans or JAX as
+`np`. Where NumPy spells it differently, its version follows `<=>`. A line starts with flags:
+
+- `E`: eager only, as the shape depends on values
+- `F`: only for floating arrays
+- `R`: not for complex arrays
+- `N`: no derivative is checked, because the function has a kink or a jump at these values
+- `J`: JAX differs, or lacks it
+- `T`: JAX cannot trace it
+- `K`: as in JAX, counts are integers where NumPy's are floats, or the reverse
+"""
+
+import math
+
+import numpy as np
+
+import ftrans
+from tests.support.table import Row
+
+DTYPES = {
+    "b": ["bool"], "i": ["int32"], "u": ["uint8"], "f": ["float32", "float64"], "c": ["complex64"],
+}  # fmt: skip
+VARYING = {
+    "s": (), "v": (5,), "w": (5,), "u": (3,), "m": (3, 4), "n": (4, 3), "q": (3, 3),
+    "t": (2, 3, 4), "one": (1, 3, 1), "long": (41,), "empty": (0,), "hollow": (3, 0),
+}  # fmt: skip
+FIXED = {
+    "i": np.array([2, 0, -1, 2], np.int32),
+    "ij": np.array([[1, 0], [3, -1], [2, 2]], np.int32),
+    "k": np.array(2, np.int32),
+    "counts": np.array([2, 0, 1, 3, 1], np.int32),
+    "labels": np.array([3, 1, 3, 0, 5, 1, 3], np.int32),
+    "mask": np.array([[1, 0, 1, 1], [0, 1, 1, 0], [1, 1, 0, 1]], bool),
+    "rising": np.array([-2, -0.5, 0.25, 1, 3], np.float32),
+    "holes": np.array([[1, np.nan, -2, 4], [np.nan] * 4, [0.5, 3, 7, -1]], np.float32),
+    "edges": np.array([np.nan, 0, -np.inf, 1, -0.0, np.inf, 1, np.nan, -3], np.float32),
+}
+
+
+def arrays_of(dtype):
+    """Within each floating array, all elements differ by more than a finite difference does."""
+    rng, arrays = np.random.default_rng(0), dict(FIXED)
+    if np.dtype(dtype) == np.float64:  # NumPy would subtract the coordinates in float32
+        arrays["rising"] = FIXED["rising"].astype(dtype)
+    for name, shape in VARYING.items():
+        size = math.prod(shape)
+        real, imaginary = ((rng.permutation(size) + rng.uniform(0.2, 0.8, size)) for _ in range(2))
+        values = (real + 1j * imaginary) * 5 / max(size, 1) - 2
+        kind = np.dtype(dtype).kind
+        values = {"c": values, "b": values.real > 0, "u": real % 5}.get(kind, values.real)
+        arrays[name] = values.astype(dtype).reshape(shape)
+    return arrays
+
+
+class Expression(Row):
+    """A row whose operands are the arrays that its text names."""
+
+    compiled_dtypes = jax_dtypes = ("float32",)
+
+    def __init__(self, line):
+        flags, _, rest = line.partition("|")
+        ours, _, theirs = (part.strip() for part in rest.partition("<=>"))
+        self.text = ours
+        used = compile(ours, "<table>", "eval").co_names
+        self.names = [name for name in used if name in VARYING or name in FIXED]
+        super().__init__(
+            name=ours[:60],
+            call=lambda xp, *arrays: self.evaluate(ours, xp, arrays),
+            shapes=[None],
+            kinds=("f" if "F" in flags else "biuf") + ("" if "R" in flags else "c"),
+            reference=lambda *arrays: self.evaluate(theirs or ours, np, arrays),
+            widen=False,
+            derivatives="N" not in flags,
+            in_jax="J" not in flags,
+            jax_traces="E" not in flags and "T" not in flags,
+            eager_only="E" in flags,
+            numpy_kinds="K" not in flags,
+            slack=10,
+        )
+
+    def evaluate(self, text, xp, arrays):
+        given = dict(zip(self.names, map(xp.asarray, arrays), strict=True))
+        return eval(text, {"np": xp, **given})
+
+    def dtypes(self):
+        if VARYING.keys().isdisjoint(self.names):
+            return [np.dtype("float32")]
+        return [np.dtype(name) for kind in self.kinds for name in DTYPES[kind]]
+
+    def operands(self, dtype, shapes):
+        arrays = arrays_of(dtype)
+        return [arrays[name] for name in self.names]
+
+    def other_operands(self, operands):
+        pairs = zip(self.names, operands, strict=True)
+        return [np.flip(x) if name in VARYING else x for name, x in pairs]
+
+    def subject(self):
+        """The expression as a function of its varying arrays, with float results in one vector."""
+        given = dict(zip(self.names, self.operands("float64", None), strict=True))
+        varying = [name for name in given if name in VARYING]
+
+        def function(*arrays):
+            operands = given | dict(zip(varying, arrays, strict=True))
+            results = ftrans.tree.leaves(self.function()(*operands.values()))
+            floats = [x for x in results if x.dtype == np.float64]
+            return ftrans.numpy.concatenate([ftrans.numpy.zeros(1), *floats], None)
+
+        return function, [given[name] for name in varying]
+
+
+def table(text):
+    return [Expression(line) for line in text.splitlines() if line.strip()]
+
 
 SHAPES = table("""
    | np.reshape(t, (4, -1)), t.reshape(6, 4, order="F"), s.reshape(1, 1), hollow.reshape(0, 7)
@@ -37,7 +150,7 @@ FR | np.pad(v, 2, "maximum"), np.pad(v, 1, "minimum", stat_length=(1, 3)), np.pa
 E  | np.repeat(v, counts)
    | np.repeat(v, counts, total_repeat_length=7) <=> np.repeat(v, counts)
    | np.repeat(v, counts, total_repeat_length=8) <=> np.append(np.repeat(v, counts), v[-1])
-   | np.delete(m, 1, 1), np.delete(long, slice(1, None, 3)), np.delete(v, k), np.delete(v, -1)
+T  | np.delete(m, 1, 1), np.delete(long, slice(1, None, 3)), np.delete(v, k), np.delete(v, -1)
 E  | np.delete(v, i), np.delete(m, mask[0], 1)
    | np.delete(v, i[:3], assume_unique_indices=True) <=> np.delete(v, i[:3])
    | np.insert(v, 1, u), np.insert(m, 1, u, 1), np.insert(v, i, s), np.insert(m, k, s, 0)
@@ -103,7 +216,8 @@ F  | np.average(m), np.average(m, 0, u + 3), np.average(t, (2, 1), n + 3, True, 
 R  | np.nansum(m), np.nanmax(m, 0), np.nanmean(m, 1), np.nanargmin(v)
 FR | np.median(m), np.median(t, (0, 2), keepdims=True), np.median(v), np.median(s)
    | np.median(holes, 1), np.nanmedian(holes, 1), np.median(labels), np.nanmedian(edges)
-FR | np.quantile(m, np.asarray([0, 0.3, 1]), 1), np.percentile(t, 35, (0, 1), keepdims=True)
+FR | np.quantile(m, np.asarray([0, 0.3, 1], m.dtype), 1)
+FR | np.percentile(t, 35, (0, 1), keepdims=True)
 FR | [np.quantile(v, 0.4, method=x) for x in ("lower", "higher", "nearest", "midpoint")], v
 FRJ| np.quantile(m, 0.4, 1, method="inverted_cdf"), np.quantile(v, rising[2])
 FRJ| np.quantile(v, np.asarray([0, 0.4, 0.9]), method="inverted_cdf", weights=counts)
@@ -113,10 +227,11 @@ F  | np.cov(v, w, fweights=counts), np.cov(v, fweights=counts, aweights=rising +
 F  | np.corrcoef(m), np.corrcoef(v, w), np.corrcoef(v)
 E  | np.bincount(labels), np.bincount(counts, rising), np.bincount(i[:0], minlength=2)
    | np.bincount(labels, length=4) <=> np.bincount(labels)[:4]
-FRN| np.histogram(long, 4), np.histogram(m, 3, (-1, 2), weights=m), np.histogram(s, 3)
+FRNK| np.histogram(long, 4), np.histogram(m, 3, (-1, 2), weights=m), np.histogram(s, 3)
 FRN| np.histogram(long, rising, density=True), np.histogram_bin_edges(v, 3)
-FRNJ| np.histogram(empty, 2), np.median(hollow, 1), np.trapezoid(empty)
-FRN| np.histogram2d(v, w, (2, 3)), np.histogram2d(v, w, rising), np.histogramdd(n, 2, density=True)
+FRNJK| np.histogram(empty, 2), np.median(hollow, 1), np.trapezoid(empty)
+FRNK| np.histogram2d(v, w, (2, 3)), np.histogram2d(v, w, rising)
+FRN| np.histogramdd(n, 2, density=True)
 """)
 
 PRODUCTS = table("""
