@@ -228,3 +228,16 @@ def test_small_functions_that_jax_has(way):
     gradient = way(ftrans.grad(lambda x: total(lax.optimization_barrier({"z": x, "a": x}))))(V)
     np.testing.assert_array_equal(gradient, 2 * V)
     assert optim.tree_utils.tree_vdot([V], [V]) == 14
+
+
+def test_a_numpy_integer_that_does_not_fit_the_default_width_is_refused():
+    for function in (jnp.asarray, ftrans.jit(jnp.asarray)):
+        assert function(np.int64(2**31 - 1)) == 2**31 - 1
+        with pytest.raises(OverflowError, match=f"{2**40} does not fit in int32"):
+            function(np.int64(2**40))
+
+
+def test_a_number_beside_a_float64_array_keeps_its_width_as_an_argument_too():
+    for function in (lax.nextafter, ftrans.jit(lax.nextafter)):
+        found = function(jnp.array(np.ones(2)), 1 + 1e-12)
+        np.testing.assert_array_equal(found, np.nextafter(np.ones(2), 2), strict=True)

@@ -150,7 +150,7 @@ def shift_left(x: ArrayLike, y: ArrayLike) -> Array:
 
 def shift_right_logical(x: ArrayLike, y: ArrayLike) -> Array:
     """Shift right, filling with zeros."""
-    return ew.shift_right_logical(*map(settle, promote_pair(x, y)))
+    return ew.shift_right_logical(*map(settle, promote(x, y)))
 
 
 def shift_right_arithmetic(x: ArrayLike, y: ArrayLike) -> Array:
@@ -231,7 +231,7 @@ def pow(x: ArrayLike, y: ArrayLike) -> Array:
 
 def nextafter(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The neighbouring floating-point number of `x1` in the direction of `x2`."""
-    return elementary.nextafter(*map(settle, promote_pair(x1, x2, inexact=True)))
+    return elementary.nextafter(*map(settle, promote(x1, x2, inexact=True)))
 
 
 def is_finite(x: ArrayLike) -> Array:

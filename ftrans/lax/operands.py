@@ -44,7 +44,7 @@ _INTEGER_RANGES = {
     promotion.uint32: (-(2**31), 2**32 - 1),
     promotion.uint64: (-(2**31), 2**63 - 1),
 }
-_PYTHON_INT = type_of(0)
+_PYTHON_INT, _NUMPY_INT = type_of(0), ArrayType((), promotion.int64, Weak.NUMPY)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _DoesNotFit:
 
     def __call__(self, source: Source | None, value: Any) -> OverflowError:
         return OverflowError(
-            f"The Python integer {value} does not fit in {self.dtype}, at {source}. "
+            f"The integer {value} does not fit in {self.dtype}, at {source}. "
             "Give the array that it meets a wider dtype, or use `ftrans.enable_x64`."
         )
 
@@ -83,7 +83,8 @@ def cast(x: Any, dtype: DType, weak: Weak = Weak.NO) -> Array:
         except OverflowError:
             pass  # it wraps below, or is refused there
     x = as_array(x)
-    if x.type is _PYTHON_INT and dtype in _INTEGER_RANGES:
+    # A NumPy integer wraps into a dtype that was asked for, as in NumPy, but not into a default one.
+    if dtype in _INTEGER_RANGES and (x.type is _PYTHON_INT or (x.type is _NUMPY_INT and weak)):
         _check_fits(x, dtype)
     if type(x) is Literal and x.type.kind in "ifb" and promotion.is_inexact(dtype):
         return literal(x.buffer.item(), dtype, weak)
@@ -100,11 +101,17 @@ def _plan(
         dtype = promotion.inexact_dtype(dtype)
     # A result is weak only if all operands are, so one strong operand is enough to make it strong.
     anchored = any(type.dtype == dtype and not type.weak for type in types)
-    return (
-        dtype,
-        weak,
-        tuple(t.dtype == dtype and bool(t.weak if weak else anchored) for t in types),
-    )
+
+    def can_stay(type: ArrayType) -> bool:
+        if type.dtype != dtype:
+            return False
+        if weak:
+            return bool(type.weak)
+        # Left weak, a 64-bit scalar would lose its width if it became part of an array.
+        is_unsettled = type.weak and not type.ndim and promotion.default_width(dtype) != dtype
+        return anchored and not is_unsettled
+
+    return dtype, weak, tuple(map(can_stay, types))
 
 
 def promote(*operands: Any, inexact: bool = False) -> list[Array]:
