@@ -36,3 +36,7 @@ class UnexpectedTracerError(Exception):
 
 class InvalidProgramError(AssertionError):
     """A program or schedule breaks the rules of its form: a fault in ftrans, not in its user."""
+
+
+def __dir__() -> list[str]:
+    return [*__all__]
