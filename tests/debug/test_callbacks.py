@@ -7,6 +7,7 @@ import scipy.special
 import ftrans
 import ftrans.numpy as jnp
 from ftrans import debug, lax
+from ftrans.experimental import io_callback
 from ftrans.testing import check_grads
 from tests.support.ways import both_ways
 
@@ -221,3 +222,50 @@ def test_pure_callback_checks_its_results(jit):
         jit(lambda x: ftrans.pure_callback(lambda x: x, (x, x), x))(x)
     with pytest.raises(ValueError, match="custom_jvp"):
         jit(ftrans.grad(lambda x: ftrans.pure_callback(abs, x, x).sum()))(x)
+
+
+ONE = jnp.ones(())
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: debug.callback("f"), TypeError, "must be callable"),
+        (lambda: debug.check(True, ONE), TypeError, "a string as its message"),
+        (lambda: ftrans.pure_callback(abs, (3,), ONE), TypeError, "needs a shape and a dtype"),
+        (lambda: ftrans.pure_callback(abs, ONE, ONE, vmap_method="x"), ValueError, "vmap_method"),
+        (lambda: ftrans.pure_callback(abs, ONE, ONE, sharding=0), NotImplementedError, "sharding"),
+        (lambda: io_callback(abs, ONE, ONE, sharding=0), NotImplementedError, "sharding"),
+        (lambda: ftrans.grad(lambda x: io_callback(abs, x, x))(ONE), ValueError, "no derivative"),
+    ],
+)
+def test_bad_calls(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@both_ways
+def test_io_callbacks_run_in_order_even_if_their_results_are_unused(jit):
+    tickets = iter(range(9))
+
+    def f(x):
+        drawn = [io_callback(lambda x: x + next(tickets), x, x) for _ in range(3)]
+        return drawn[2]
+
+    assert jit(f)(ONE) == 3 and next(tickets) == 3
+
+
+@both_ways
+@pytest.mark.parametrize("method", ["sequential", "expand_dims"])
+def test_a_callback_of_unmapped_values_in_a_mapped_branch(jit, method):
+    log = Log()
+
+    def f(flag):
+        def called():
+            return ftrans.pure_callback(lambda x: log(x) or x + 1, ONE, ONE, vmap_method=method)
+
+        return lax.cond(flag, called, lambda: -ONE)
+
+    mapped = jit(ftrans.vmap(f))
+    assert mapped(jnp.array([False, False])).tolist() == [-1, -1] and log == []
+    assert mapped(jnp.array([False, True])).tolist() == [-1, 2] and log == [(1,)]

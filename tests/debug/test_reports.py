@@ -103,3 +103,12 @@ def test_programs_and_networks_display_themselves():
     assert ftrans.make_ir(jnp.sin)(X)._repr_html_().startswith("<pre>program(")
     network = nn.DAG({"a": nn.Linear(2, 3), "b": jnp.tanh}, [("a", "b")], "a", "b")
     assert "Linear(2, 3)" in "".join(ElementTree.fromstring(network._repr_svg_()).itertext())
+
+
+def test_a_drawing_shows_a_loop_as_one_node_and_literals_in_place():
+    def f(x):
+        return lax.scan(lambda x, _: (jnp.sin(jnp.cos(x)), None), x * 2, length=3)[0]
+
+    text = debug.to_dot(f, jnp.ones(3))
+    assert "scan of 2 operations" in text and "mul(., 2.0)" in text
+    assert text.count("->") == 2

@@ -132,3 +132,14 @@ def is_running(process_id):
         return Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def test_no_collective_may_follow_shutdown():
+    script = """
+        distributed.shutdown()
+        try:
+            distributed.barrier("late")
+        except distributed.DisagreementError as error:
+            sys.stdout.write(f"{error}\\n")
+    """
+    assert output_of(run_job(2, script)).count("The job has ended") == 2

@@ -107,3 +107,16 @@ def test_merging_keeps_values_the_order_of_effects_and_the_size_of_buckets(monke
     assert (texts[0].count("psum("), texts[0].count("pmax(")) == (4, 1)
     for result, expected in zip(got, ftrans.vmap(f, axis_name="i")(x), strict=True):
         np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: distributed.initialize(timeout=0), "positive number of seconds"),
+        (lambda: distributed.shard({"rate": 0.1}), r"no axis 0 in batch\['rate'\]"),
+        (lambda: distributed.unreplicate([0.1]), r"no shard in tree\[0\]"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -168,3 +168,9 @@ def test_jax_name():
     from ftrans.test_util import check_grads as same
 
     assert same is check_grads
+
+
+def test_a_function_that_changes_between_calls_blames_no_operation():
+    rng = np.random.default_rng(0)
+    with pytest.raises(AssertionError, match="Each operation passes when checked alone"):
+        check_grads(lambda x: x * rng.normal(), (1.0,))

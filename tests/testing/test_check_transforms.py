@@ -99,3 +99,16 @@ def test_drawn_pytrees_hold_arrays_within_their_limits(tree):
     for leaf in ftrans.tree.leaves(tree):
         assert leaf.dtype == np.uint8
         assert (np.asarray(leaf) <= 9).all()
+
+
+@given(strategies.arrays(4, np.complex64, min_value=1), strategies.arrays(64, bool))
+def test_drawn_complex_and_boolean_arrays(z, flags):
+    assert (z.dtype, flags.dtype, flags.shape) == (np.complex64, bool, (64,))
+    parts = np.asarray(z).view(np.float32)
+    assert ((parts >= 1) & (parts <= 2)).all() and flags.any() and not flags.all()
+
+
+def test_a_zero_that_changes_its_sign_breaks_the_first_law():
+    signs = itertools.cycle([0.0, -0.0])
+    with pytest.raises(AssertionError, match="sign of a zero"):
+        check_transforms(lambda x: x * next(signs), (X,))

@@ -253,3 +253,45 @@ def test_explain_profile_and_check_jit(gpu):
     steps = ftrans.debug.profile(f, x).steps
     assert {step.runs for step in steps} == {1, 3} and all(step.seconds > 0 for step in steps)
     ftrans.testing.check_jit(f, (x,))
+
+
+def test_a_small_loop_within_another(gpu):
+    def triangle(n):
+        return lax.fori_loop(0, n, lambda i, x: lax.fori_loop(0, i, lambda j, x: x + j, x), 0)
+
+    assert ftrans.jit(triangle)(ftrans.device_put(6, gpu)) == sum(sum(range(i)) for i in range(6))
+
+
+def test_a_callback_that_no_example_reaches_is_not_called(gpu):
+    seen = []
+
+    @ftrans.jit
+    @ftrans.vmap
+    def note_negatives(x):
+        lax.cond(x < 0, lambda: ftrans.debug.callback(seen.append, x), lambda: None)
+
+    for values in ([1.0, 2.0], [3.0, -4.0]):
+        note_negatives(ftrans.device_put(np.float32(values), gpu))
+    assert list(map(float, seen)) == [-4]
+
+
+def test_an_eager_check_names_its_own_line(gpu):
+    x = ftrans.device_put(X[0], gpu)
+    ftrans.debug.check(x == x, "a NaN")
+    with pytest.raises(AssertionError, match=f"too small .*{os.path.basename(__file__)}"):
+        ftrans.debug.check(x > 99, "too small")
+
+
+def test_large_arguments_at_more_addresses_than_there_are_graphs(gpu):
+    f = ftrans.jit(lambda x, n: lax.fori_loop(0, n, lambda _, y: y[::-1] + x[:20_000], x[:20_000]))
+    count = ftrans.device_put(1, gpu)
+    batches = [ftrans.device_put(np.full(2**18 + 1, i, np.float32), gpu) for i in range(20)]
+    assert [f(x, count).tolist()[7] for x in batches * 2] == list(range(0, 40, 2)) * 2
+
+
+def test_a_product_of_operands_that_run_backwards_or_overlap(gpu):
+    def f(x, w):
+        return x[::-1] @ w, x @ jnp.broadcast_to(w[0], w.shape)
+
+    got = ftrans.jit(f)(*ftrans.device_put((X, W), gpu))
+    assert_allclose(got, [X[::-1] @ W, np.outer(X.sum(1), W[0])], atol=1e-4)
