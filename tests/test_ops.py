@@ -40,6 +40,11 @@ def test_a_python_number_is_summed_at_the_default_width():
     assert (sums.tolist(), sums.dtype) == ([2, 0, 3], np.float32)
 
 
+def test_buckets_of_booleans():
+    assert ops.segment_max(IDS == 2, IDS, 3, bucket_size=2).tolist() == [False, False, True]
+    assert ops.segment_min(IDS == 2, IDS, 3, bucket_size=2).tolist() == [False, True, True]
+
+
 def test_ids_must_fit_the_data():
     with pytest.raises(ValueError, match=r"\(3,\).*\(7, 2\)"):
         ops.segment_sum(DATA, IDS[:3], 3)

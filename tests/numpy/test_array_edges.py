@@ -78,11 +78,29 @@ def test_python_numbers_get_the_default_width_once_they_are_in_an_array():
         lambda xp: xp.setxor1d(xp.array([NAN, 1, NAN, 2]), xp.array([NAN, 1, NAN])),
         lambda xp: xp.setxor1d(xp.array([1.0, 2]), xp.array([NAN, 1, NAN])),
         lambda xp: xp.nanmax(xp.array([[NAN, NAN], [NAN, 1j]]), 1),
+        lambda xp: xp.round(xp.array([-128, 127], "int8"), -3),
+        lambda xp: xp.array_equiv(xp.ones(2), xp.ones(3)),
+        lambda xp: xp.square(xp.array([True, False])) + xp.array([3.0, -3.0]) ** 2.0,
+        lambda xp: xp.roots(xp.array([0.0, 2.0])),
+        lambda xp: xp.lexsort([xp.array(1.0)]),
     ],
 )
 @pytest.mark.filterwarnings("ignore:All-NaN")
-def test_nans_and_signed_zeros_are_numpys(call):
+def test_edge_cases_are_numpys(call):
     np.testing.assert_array_equal(call(fnp), call(np))
+
+
+def test_complex_logaddexp_keeps_its_phase_within_a_turn():
+    x, y = np.array([1 + 3j, 9j]), np.array([2 + 7j, -1 - 8j])
+    assert_allclose(fnp.logaddexp(x, y), np.log(np.exp(x) + np.exp(y)), rtol=1e-12)
+
+
+def test_updates_at_one_position_and_at_none():
+    x = fnp.array([1, 2, 3])
+    assert x.at[1].apply(fnp.square).tolist() == [1, 4, 3]
+    assert fnp.add.at(x, 1, 2, inplace=False).tolist() == [1, 4, 3]
+    assert x.at[:0].apply(fnp.square).tolist() == [1, 2, 3]
+    assert fnp.put(x, 0, x[:0], inplace=False).tolist() == [1, 2, 3]
 
 
 def test_filling_a_diagonal_with_nothing_changes_nothing():

@@ -44,6 +44,11 @@ def same(got, want, dtype):
         (lambda xp: xp.logspace(-3, 3, 7), "float32"),
         (lambda xp: xp.geomspace(1, 1000, 4), "float32"),
         (lambda xp: xp.hanning(5), "float32"),
+        (lambda xp: xp.stack([xp.hamming(5), xp.blackman(5), xp.bartlett(5)]), "float32"),
+        (lambda xp: xp.full_like(np.ones(2), [1, 2], "int8"), "int8"),
+        (lambda xp: xp.empty(0, "int8"), "int8"),
+        (lambda xp: xp.empty_like(np.ones(0, "int8")), "int8"),
+        (lambda xp: xp.array([xp.zeros(0, "float32"), []]), "float32"),
         (lambda xp: xp.kaiser(5, 2.0), "float32"),
         (lambda xp: xp.array([]), "float32"),
         (lambda xp: xp.array([[], []]), "float32"),
@@ -109,6 +114,10 @@ def test_operators_with_either_side_an_array(name):
         plain = other if np.isscalar(other) else y
         same(function(jnp.asarray(x), other), function(x, plain), dtype)
         same(function(other, jnp.asarray(x)), function(plain, x), dtype)
+
+
+def test_geomspace_rounds_to_integers():
+    same(jnp.geomspace(1, 256, 9, dtype=int), 2 ** np.arange(9), "int32")
 
 
 def test_augmented_assignment_rebinds():

@@ -215,6 +215,11 @@ def test_questions_about_types():
     assert jnp.iscomplexobj(1j) and jnp.isrealobj(jnp.ones(1))
     assert jnp.issubdtype(ftrans.random.key(0).dtype, ftrans.dtypes.prng_key)
     assert not jnp.issubdtype(ftrans.dtypes.float0, jnp.inexact)
+    assert not jnp.issubdtype(jnp.uint64, ftrans.dtypes.prng_key)
+    assert jnp.isdtype(jnp.int8, ("bool", jnp.int8)) and not jnp.isdtype(jnp.int8, jnp.uint8)
+    assert jnp.can_cast(jnp.int8, jnp.int16) and not jnp.can_cast(jnp.ones(1), jnp.int16)
+    assert ftrans.dtypes.canonicalize_dtype("float64") == np.float32
+    assert isinstance(np.float32(1), jnp.float32) and np.float32 in {jnp.float32}
 
 
 @pytest.mark.peers

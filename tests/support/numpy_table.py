@@ -309,4 +309,20 @@ FJ | np.piecewise(v, counts > 1, [np.exp])
    | np.vectorize(np.roll, excluded={1}, signature="(a)->(a)")(t, 1) <=> np.roll(t, 1, -1)
 """)
 
-EXPRESSIONS = SHAPES + INDEXING + REDUCTIONS + PRODUCTS + ORDER + NUMERICS
+RARE_OPTIONS = table("""
+FR | np.stack([v, w], dtype="float32"), np.concatenate(t, None), np.block(m), np.r_[v, 1:3]
+J  | np.resize(empty, 2)
+J  | np.pad(m, {-1: (1, 0)}) <=> np.pad(m, [(0, 0), (1, 0)])
+   | np.r_["r", v], np.r_["c", v] <=> v[None], v[:, None]
+EJ | m[np.ix_(mask[:, 0], mask[0])], list(reversed(m)), m[[k, k - 1]]
+J  | np.take_along_axis(hollow, ij, 1, fill_value=1) <=> np.ones((3, 2), hollow.dtype)
+F  | np.max(m, 1, where=mask, initial=0), np.min(m, initial=1), np.argmax(m, 1), np.argmin(v)
+FR | np.mean(m, 0, "float32"), np.std(labels, dtype="float32"), np.digitize(v, rising[:1])
+FJ | np.cross(m[:, :2], q) <=> np.cross(np.pad(m[:, :2], [(0, 0), (0, 1)]), q)
+FJ | np.cross(v[:2], w[:2]) <=> v[0] * w[1] - v[1] * w[0]
+FRJ| np.quantile(m, 0.6, 0, method="inverted_cdf", weights=counts[2:])
+FE | np.polymul(np.r_[0, u], u, trim_leading_zeros=True) <=> np.polymul(u, u)
+FRJ| np.polyfit(v, w, 1, full=True)[:4]
+""")
+
+EXPRESSIONS = SHAPES + INDEXING + REDUCTIONS + PRODUCTS + ORDER + NUMERICS + RARE_OPTIONS
