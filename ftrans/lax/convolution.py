@@ -247,12 +247,9 @@ def conv_transpose(
     strides = per_axis("strides", strides, rank)
     dilations = per_axis("rhs_dilation", rhs_dilation, rank)
     if isinstance(padding, str) or use_consistent_padding:
-        given: Sequence[str | Shape]
-        given = [padding] * rank if isinstance(padding, str) else padding_pairs(padding, rank)
-        padding = [
-            _transposed_padding(dilated(w.shape[axis], dilation), stride, each)
-            for axis, dilation, stride, each in zip(spatial, dilations, strides, given, strict=True)
-        ]
+        spans = map(dilated, [w.shape[axis] for axis in spatial], dilations)
+        given: Any = [padding] * rank if isinstance(padding, str) else padding_pairs(padding, rank)
+        padding = list(map(_transposed_padding, spans, strides, given))
     if transpose_kernel:
         w = shapes.reverse(w, spatial)
         numbers = numbers._replace(rhs_spec=(inputs, outputs, *spatial))

@@ -226,6 +226,7 @@ def test_an_unbound_name_is_a_name_error(member, whole):
         (lambda x: lax.all_to_all(x[:3], "i", 0, 0, tiled=True), "a multiple of 4"),
         (lambda x: lax.ppermute(x, "i", [(0, 1), (2, 1)]), "destinations that differ"),
         (lambda x: lax.ppermute(x, "i", [(0, 4)]), "from 0 to 3"),
+        (lambda x: lax.pshuffle(x, "i", [0, 0, 1, 2]), "needs a permutation"),
         (lambda x: lax.psum(x, ("i", "i")), "repeated"),
         (lambda x: lax.psum(x, "i", axis_index_groups=[[0], [1, 2, 3]]), "equal size"),
     ],

@@ -99,6 +99,18 @@ def test_a_matvec_that_changes_shape_is_refused():
         solve(np.ones((2, 3)), np.ones(3))
 
 
+def test_has_aux_needs_a_pair():
+    with pytest.raises(TypeError, match=r"pair \(solution, aux\)"):
+        solve(np.eye(3), np.ones(3), has_aux=True)
+
+
+def test_a_root_does_not_depend_on_the_guess():
+    def root(guess):
+        return lax.custom_root(lambda x: x**3 - 8, guess, bisect, lambda g, t: t / g(1.0))
+
+    assert ftrans.grad(root)(1.0) == 0
+
+
 def test_a_root_has_the_derivatives_of_its_equation():
     assert cube_root(8.0) == pytest.approx(2)
     assert ftrans.grad(cube_root)(8.0) == pytest.approx(1 / 12)

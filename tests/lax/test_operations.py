@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import ftrans
 import ftrans.numpy as jnp
 from ftrans import lax
 
 X, IMAGE, KERNEL = np.ones((3, 4), "f4"), np.ones((1, 2, 5, 5), "f4"), np.ones((4, 2, 3, 3), "f4")
+
+
+def grouped(**counts):
+    return lax.conv_general_dilated(IMAGE, KERNEL, (1, 1), "SAME", **counts)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +46,60 @@ X, IMAGE, KERNEL = np.ones((3, 4), "f4"), np.ones((1, 2, 5, 5), "f4"), np.ones((
         (lambda: lax.reduce(X, 0.0, lambda a, b: jnp.stack([a, b]), (0,)), "scalars"),
         (lambda: lax.bitcast_convert_type(X, "float64"), "extent 2"),
         (lambda: lax.select(X, X, X), "select"),
+        (lambda: lax.select_n(0), "at least one case"),
+        (lambda: lax.select_n(True, X, X, X), "among 3 cases"),
+        (lambda: lax.conv_dimension_numbers(IMAGE.shape, KERNEL.shape, (1, 2, 3)), "layouts"),
+        (lambda: grouped(feature_group_count=2, batch_group_count=2), "one of them 1"),
+        (lambda: grouped(batch_group_count=2), "2 equal groups"),
+        (lambda: lax.conv(IMAGE, KERNEL, (1, 1), None), "pairs"),
+        (lambda: lax.conv_transpose(IMAGE, KERNEL, (1, 1), "FULL"), "pads by"),
+        (lambda: lax.reduce((X, X.T), (0.0, 0.0), max, (0,)), "one shape"),
+        (lambda: lax.linalg.triangular_solve(X[:, :3], IMAGE), "do not fit"),
+        (lambda: lax.linalg.triangular_solve(X[:, :3], X), "do not fit"),
+        (lambda: lax.linalg.lu_pivots_to_permutation(np.arange(3), 2), "2 rows"),
+        (lambda: lax.integer_pow(np.arange(3), -1), "negative power"),
+        (lambda: lax.dot(IMAGE, X), "vectors or matrices"),
+        (lambda: lax.batch_matmul(IMAGE, X), "equal stacks"),
+        (lambda: lax.argmax(X[:0], 0, "int32"), "empty"),
+        (lambda: lax.full((3, 4), X), "scalar fill_value"),
+        (lambda: lax.broadcast_shapes((2,), (3,)), "do not broadcast"),
+        (lambda: lax.collapse(IMAGE, 2, 1), "backwards"),
+        (lambda: lax.squeeze(X, (0,)), "cannot remove"),
+        (lambda: lax.concatenate([], 0), "at least one"),
+        (lambda: lax.split(X, (1, 1)), "cannot cut"),
+        (lambda: lax.pad(X, X, [(0, 0, 0)] * 2), "scalar padding_value"),
+        (lambda: lax.pad(X, 0.0, [(0, 0, -1)] * 2), "not negative"),
+        (lambda: lax.index_in_dim(X, 3), "out of bounds"),
+        (lambda: lax.dynamic_slice(X, 0, (1, 1)), "sequence or a vector"),
     ],
 )
 def test_bad_input_is_explained(call, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((IndexError, TypeError, ValueError), match=message):
         call()
+
+
+HALVES, FLAGS = np.float32([0.5, 1.5, -2.5]), np.array([True, False, True])
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda: lax.round(HALVES, lax.RoundingMethod.TO_NEAREST_EVEN), np.rint(HALVES)),
+        (lambda: lax.select(FLAGS, 1.0, 2.0), np.float32([1, 2, 1])),
+        (lambda: lax.bitcast_convert_type(HALVES, "int32"), HALVES.view("int32")),
+        (lambda: lax.bitcast_convert_type(HALVES, "float32"), HALVES),
+        (lambda: lax.full((2,), 1.5, "int8"), np.int8([1, 1])),
+        (lambda: lax.integer_pow(HALVES, 0), np.ones_like(HALVES)),
+        (lambda: lax.integer_pow(HALVES, -41), HALVES**-41),
+        (lambda: lax.dot(FLAGS, FLAGS), np.True_),
+        (lambda: lax.reduce(HALVES[:0], 2.0, lambda a, b: a + a, (0,)), np.float32(2)),
+        (lambda: lax.erf_inv(lax.erf(HALVES / 2)), HALVES / 2),
+        (lambda: lax.bessel_i0e(HALVES), scipy.special.i0e(HALVES)),
+        (lambda: lax.bessel_i1e(HALVES), scipy.special.i1e(HALVES)),
+    ],
+)
+def test_options_and_edge_cases(call, expected):
+    np.testing.assert_allclose(call(), expected, rtol=1e-6, strict=True)
 
 
 def test_precision_falls_back_on_the_setting():
@@ -70,6 +124,11 @@ def test_python_scalars_have_32_bits_where_the_width_shows():
 
     for function in results, ftrans.jit(results):
         assert [x.item() for x in function(1, -1, 0.5)] == [31, 32, 2**31 - 1, 0.5 + 2**-24]
+
+
+def test_python_scalars_take_64_bits_from_an_array_also_under_jit():
+    assert ftrans.jit(lax.nextafter)(np.ones(1), 2.0) == 1 + 2**-52
+    assert ftrans.jit(lax.shift_right_logical)(np.int64([-1]), 1) == 2**63 - 1
 
 
 def test_broadcast_in_dim_can_reorder_axes():

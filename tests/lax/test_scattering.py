@@ -28,6 +28,12 @@ def test_windows_are_read_and_written_where_the_indices_say():
     np.testing.assert_array_equal(found, expected)
 
 
+def test_each_row_is_read_at_its_own_index_or_filled():
+    numbers = lax.GatherDimensionNumbers((1,), (1,), (1,), (0,), (0,))
+    found = lax.gather(X, np.int32([[3], [4], [0]]), numbers, (1, 1, 5), mode="fill", fill_value=-1)
+    np.testing.assert_array_equal(found, [X[0, 3], np.full(5, -1), X[2, 0]])
+
+
 def test_the_largest_unsigned_index_is_moved_to_the_end():
     numbers = lax.GatherDimensionNumbers((0, 1), (0,), (0,))
     found = lax.gather(X, np.uint64([2**64 - 1]), numbers, (1, 4, 5), mode="clip")

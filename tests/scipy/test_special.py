@@ -172,6 +172,14 @@ def test_reductions_in_log_space(name, options):
     np.testing.assert_allclose(getattr(special, name)(x, **options), expected, atol=1e-12)
 
 
+def test_logsumexp_with_weights_and_a_mask():
+    a, b = np.array([INF, 1000, 1001, NAN]), np.array([[0, 1, -2, 1], [0, 3, 0.5, 1]])
+    found = special.logsumexp(a, 1, b, return_sign=True, where=~np.isnan(a))
+    totals = b[:, 1] + b[:, 2] * math.e
+    np.testing.assert_allclose(found, [1000 + np.log(abs(totals)), np.sign(totals)])
+    assert not ftrans.jit(lambda a, b: special.logsumexp(a, b=b))(1.0, np.ones(2)).weak_type
+
+
 def test_reductions_of_complex_numbers_in_log_space():
     z = np.array([2, 1j, 3 - 1j])
     total = np.exp(z).sum()

@@ -90,6 +90,11 @@ def test_multivariate_normal():
     np.testing.assert_allclose(logpdf(x, mean, covariances), expected)
     np.testing.assert_allclose(ftrans.jit(logpdf)(x, mean, covariances[0]), expected[:, :1])
     np.testing.assert_allclose(logpdf(x[:, 0], mean, 2.0), oracle(x, mean, 2.0))
+    np.testing.assert_allclose(logpdf(x[0, 0], 0.5, 2.0), oracle(x[0, 0], 0.5, 2.0))
+    density = stats.multivariate_normal.pdf(x, mean, covariances)
+    np.testing.assert_allclose(density, np.exp(expected))
+    with pytest.raises(NotImplementedError, match="allow_singular"):
+        logpdf(x, mean, covariances, allow_singular=True)
     curvature = ftrans.hessian(logpdf)(x[0, 0], mean, covariances[0])
     np.testing.assert_allclose(curvature, -np.linalg.inv(covariances[0]))
     with pytest.raises(ValueError, match=r"\(3,\).*\(2, 2\)"):
@@ -109,3 +114,4 @@ def test_dirichlet_and_multinomial():
     counts, p = np.array([[1, 0, 4], [2, 2, 2], [5, 0, 0]]), np.array([0.25, 0, 0.75])
     expected = scipy.stats.multinomial.logpmf(counts, 5, p)
     np.testing.assert_allclose(stats.multinomial.logpmf(counts, 5, p), expected)
+    np.testing.assert_allclose(stats.multinomial.pmf(counts, 5, p), np.exp(expected))
