@@ -12,7 +12,7 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans import lax
 
-_FLOATS = [np.float32, np.float32, np.float64]
+_FLOATS = [*[np.float32] * 4, np.float64, np.float64, np.float16, jnp.bfloat16]
 _INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64]
 _COMPARISONS = [lax.eq, lax.ne, lax.lt, lax.ge]
 _BINARY = [lax.add, lax.sub, lax.mul, lax.mul, lax.div, lax.div, lax.rem, lax.max, lax.min]
@@ -30,8 +30,8 @@ def _known_mask(choose, shape):
 
 def _any_step(choose, values, masks):
     x = choose.choice(values[-3:])
-    y, dtype = choose.choice(values).astype(x.dtype), choose.choice(_FLOATS * 3 + _INTEGERS)
-    is_float, known = x.dtype.kind == "f", np.array(choose.choice([0, 0, 1, 2, 3]), x.dtype)
+    y, dtype = choose.choice(values).astype(x.dtype), choose.choice(_FLOATS + _INTEGERS)
+    is_float, known = x.type.kind == "f", np.array(choose.choice([0, 0, 1, 2, 3]), x.dtype)
     operation = choose.choice(_BINARY if is_float else _BINARY + _BITWISE)
     mask = choose.choice(masks)
     steps = [
@@ -44,6 +44,10 @@ def _any_step(choose, values, masks):
         lambda: x * mask,
         lambda: x.astype(dtype),
         lambda: jnp.flip(x, -1),
+        lambda: x.T.reshape(x.shape),
+        lambda: jnp.stack([x, y], -1).reshape(2, *x.shape)[choose.randrange(2)],
+        lambda: jnp.take(x, y.ravel()[: x.shape[-1]].astype(np.int32), -1, mode="clip"),
+        lambda: lax.cummax(x, choose.randrange(x.ndim)),
     ]
     return choose.choice(steps)()
 
@@ -53,9 +57,9 @@ def lanes(seed):
     choose = random.Random(seed)
     length = choose.choice([2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 19, 35])
     shape = choose.choice([(length,), (length,), (3, length), (length, 3)])
-    dtype, rng = choose.choice(_FLOATS * 2 + _INTEGERS), np.random.default_rng(seed)
+    dtype, rng = choose.choice(_FLOATS + _INTEGERS), np.random.default_rng(seed)
     numbers = [1, 2, 3, 5, 7]
-    if np.dtype(dtype).kind == "f":
+    if dtype in _FLOATS:
         numbers += [-1.5, -4, 0.3, *[0.0, -0.0, np.inf, np.nan] * (choose.random() < 0.3)]
 
     def function(*inputs):
@@ -81,9 +85,16 @@ def check(seed):
     found, found_sum = ftrans.jit(with_sum)(*arguments)
     expected, terms, axis = function(*map(jnp.array, arguments))
     for x, y in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(x, y, strict=True)
-    if terms.dtype.kind == "f":
-        scale = np.max(np.abs(np.asarray(terms)), initial=0, where=np.isfinite(np.asarray(terms)))
-        np.testing.assert_allclose(found_sum, terms.sum(axis), 0, 1e-5 * scale, strict=True)
-    else:
+        assert x.dtype == y.dtype
+        np.testing.assert_array_equal(_widened(x), _widened(y), strict=True)
+    if terms.type.kind != "f":
         np.testing.assert_array_equal(found_sum, terms.sum(axis), strict=True)
+        return
+    wide = _widened(terms)
+    magnitude = np.sum(np.abs(wide), where=np.isfinite(wide))
+    tolerance = 8 * magnitude * float(jnp.finfo(terms.dtype).eps)
+    np.testing.assert_allclose(_widened(found_sum), _widened(terms.sum(axis)), 0, tolerance)
+
+
+def _widened(x):
+    return np.asarray(x, np.float64 if x.type.kind == "f" else x.dtype)

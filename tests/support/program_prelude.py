@@ -8,7 +8,17 @@ import ftrans
 import ftrans.numpy as jnp
 from ftrans import lax, nn
 
-__all__ = ["fit", "ftrans", "jnp", "lax", "nn", "np", "with_custom_jvp", "with_custom_vjp"]
+__all__ = [
+    "fit",
+    "ftrans",
+    "jnp",
+    "lax",
+    "nn",
+    "np",
+    "saving_products",
+    "with_custom_jvp",
+    "with_custom_vjp",
+]
 
 
 def fit(x, shape):
@@ -18,6 +28,13 @@ def fit(x, shape):
         return jnp.ones(shape, x.dtype)
     repeated = jnp.broadcast_to(x, (-(-size // x.size), *x.shape))
     return repeated.reshape(repeated.size)[:size].reshape(shape)
+
+
+def saving_products(f):
+    def is_product(primitive, *types, **params):
+        return primitive.name in ("contract", "mul")
+
+    return ftrans.checkpoint(f, policy=is_product)
 
 
 def with_custom_jvp(f):

@@ -458,7 +458,8 @@ def branch(w):
 def wrapped(w):
     """A nested function under `jit`, `checkpoint`, a custom rule, `vmap` or `grad`."""
     wrappers = ["ftrans.jit", "ftrans.checkpoint", "with_custom_jvp", "ftrans.vmap", "ftrans.grad"]
-    wrapper = w.rng.choice(wrappers + ["with_custom_vjp"] * w.options.custom_vjp)
+    wrappers += ["saving_products"] + ["with_custom_vjp"] * w.options.custom_vjp
+    wrapper = w.rng.choice(wrappers)
     operands = [w.pick(), w.pick(min_rank=wrapper == "ftrans.vmap")]
     samples, options = [w.values[name] for name in operands], ""
     if wrapper == "ftrans.vmap":
