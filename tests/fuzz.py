@@ -100,18 +100,20 @@ def main():
     config.update("traceback_filtering", "off")
     first = random.randrange(2**31) if options.seed is None else options.seed
     print(f"first seed {first}", flush=True)
-    counts, start = collections.Counter(), time.monotonic()
+    counts, kinds, start = collections.Counter(), collections.Counter(), time.monotonic()
     for done, seed in enumerate(itertools.count(first), 1):
         kind = options.only or _ROTATION[seed % len(_ROTATION)]
         if options.verbose:
             print(f"--only {kind} --seed {seed}", flush=True)
         counts[run_case(kind, seed)] += 1
+        kinds[kind] += 1
         elapsed = time.monotonic() - start
         finished = done == options.cases or 0 < options.seconds < elapsed
         finished |= counts["failed"] >= options.failures
         if finished or done % 100 == 0:
             print(f"{done} cases in {elapsed:.0f} s: {dict(counts)}", flush=True)
         if finished:
+            print(f"by kind: {dict(kinds)}")
             return 1 if counts["failed"] else 0
 
 

@@ -11,7 +11,7 @@ from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Program
 from ftrans.primitives.elementwise import bitcast
 from ftrans.promotion import DType
-from ftrans.trace import stage_closed
+from ftrans.staging import stage_closed
 
 HALVES = (promotion.float16, promotion.bfloat16)
 

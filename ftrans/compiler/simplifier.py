@@ -13,7 +13,8 @@ from ftrans.control.base import HoldsPrograms
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Program, atom_key
 from ftrans.primitives.shapes import broadcast, zeros
-from ftrans.trace import FlatFunction, Params, Primitive, Staged, Stager, context
+from ftrans.staging import Staged, Stager
+from ftrans.trace import FlatFunction, Params, Primitive, context
 
 Rule = Callable[..., Any]
 _RULES: dict[Any, list[Rule]] = {}

@@ -7,7 +7,7 @@ from ftrans.compiler.rules import algebra, loops, products, ranges, scatters, so
 from ftrans.compiler.simplifier import Hints, Simplifier, simplified
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Program
-from ftrans.trace import run
+from ftrans.staging import run
 
 
 def simplify(program: Program, hints: Hints) -> Program:

@@ -11,7 +11,8 @@ from ftrans.ir import Program, per_program, programs_in, structure_of
 from ftrans.primitives.elementwise import with_type_of
 from ftrans.pytrees import chosen
 from ftrans.settings import active
-from ftrans.trace import Primitive, stage_closed
+from ftrans.staging import stage_closed
+from ftrans.trace import Primitive
 
 _MOST_SHARED_EXECUTABLES = 128
 _shared: OrderedDict[Hashable, Executable] = OrderedDict()

@@ -15,7 +15,8 @@ from ftrans.interpreters.transpose import transpose_program
 from ftrans.ir import Equation, Program
 from ftrans.primitives.base import is_linear
 from ftrans.pytrees import chosen, cut, merge, partition, spread
-from ftrans.trace import Params, run
+from ftrans.staging import run
+from ftrans.trace import Params
 
 
 class Call(HoldsPrograms):

@@ -12,7 +12,8 @@ from ftrans.interpreters.transpose import transpose_program
 from ftrans.ir import Atom, Equation, Program, Var, per_program
 from ftrans.primitives.base import is_linear
 from ftrans.pytrees import chosen, cut, merge, partition, spread
-from ftrans.trace import Params, Primitive, run, stage_closed
+from ftrans.staging import run, stage_closed
+from ftrans.trace import Params, Primitive
 
 # `policy(primitive, *operand_types, **params)` says whether the result may be saved.
 Policy = Callable[..., bool]

@@ -19,7 +19,8 @@ from ftrans.primitives.elementwise import eq, select
 from ftrans.primitives.shapes import reshape, zeros
 from ftrans.promotion import int32
 from ftrans.pytrees import chosen, cut, merge, partition, spread
-from ftrans.trace import Params, run, stage_closed
+from ftrans.staging import run, stage_closed
+from ftrans.trace import Params
 
 Branches = tuple[Program, ...]
 

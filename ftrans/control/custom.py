@@ -20,7 +20,8 @@ from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.base import is_linear
 from ftrans.primitives.shapes import dense_tangents, reduce_sum
 from ftrans.pytrees import chosen, cut, spread
-from ftrans.trace import FlatFunction, Params, Primitive, Stager, Tracer, context, run, stage
+from ftrans.staging import Stager, run, stage
+from ftrans.trace import FlatFunction, Params, Primitive, Tracer, context
 
 # `rule(primals, tangents) -> (results, tangents)`, where `None` is a zero tangent.
 Rule = Callable[[Sequence[Array], Sequence[Any]], tuple[Sequence[Array], Sequence[Any]]]

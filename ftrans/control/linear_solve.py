@@ -16,7 +16,8 @@ from ftrans.primitives import elementwise as ew
 from ftrans.primitives.base import is_linear
 from ftrans.primitives.shapes import add_mapped_axis, dense_tangents
 from ftrans.pytrees import cut
-from ftrans.trace import Params, Primitive, run
+from ftrans.staging import run
+from ftrans.trace import Params, Primitive
 
 
 class System(NamedTuple):

@@ -21,7 +21,8 @@ from ftrans.primitives.shapes import (
     zeros,
 )
 from ftrans.pytrees import cut, merge, partition, spread
-from ftrans.trace import Params, run, stage_closed
+from ftrans.staging import run, stage_closed
+from ftrans.trace import Params
 
 
 def sliced_type(type: ArrayType) -> ArrayType:

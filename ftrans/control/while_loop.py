@@ -25,7 +25,8 @@ from ftrans.primitives.reductions import reduce_max
 from ftrans.primitives.shapes import add_mapped_axis, dense_tangents, zeros
 from ftrans.promotion import Weak, int32, uint32
 from ftrans.pytrees import chosen, cut, merge, partition, spread
-from ftrans.trace import Params, run, stage
+from ftrans.staging import run, stage
+from ftrans.trace import Params
 
 # The backward pass keeps the state of step `j` in slot `popcount(j)`, so one for each bit of the
 # step counter is enough.

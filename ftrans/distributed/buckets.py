@@ -15,7 +15,7 @@ from ftrans.ir import Equation, Program, Var
 from ftrans.primitives.collectives import AllReduce
 from ftrans.primitives.elementwise import with_type_of
 from ftrans.primitives.shapes import concatenate, reshape, slice_axis
-from ftrans.trace import run, stage_closed
+from ftrans.staging import run, stage_closed
 
 # By this size the latency no longer matters, and a larger bucket would only take more memory.
 BUCKET_BYTES = 32 * 2**20

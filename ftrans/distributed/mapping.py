@@ -14,7 +14,7 @@ from ftrans.ir import Program, programs_in
 from ftrans.primitives.collectives import Collective, axis_index
 from ftrans.primitives.processes import agree
 from ftrans.source import warn_user
-from ftrans.trace import run
+from ftrans.staging import run
 from ftrans.transforms.jit import jit, trace_of
 from ftrans.transforms.trees import name_of, require_callable
 from ftrans.transforms.vmap import map_over

@@ -13,7 +13,8 @@ from ftrans.control.custom import CustomCall
 from ftrans.flatten_util import ravel_pytree
 from ftrans.lax.conversion import widen_half
 from ftrans.lax.operands import as_inexact
-from ftrans.trace import FlatFunction, context, run, stage
+from ftrans.staging import run, stage
+from ftrans.trace import FlatFunction, context
 from ftrans.transforms.derivatives import linearize
 from ftrans.transforms.vmap import vmap
 

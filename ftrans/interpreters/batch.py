@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ftrans.array import Array
 from ftrans.ir import Program, per_program
 from ftrans.primitives.shapes import add_mapped_axis
+from ftrans.staging import run, stage_closed
 from ftrans.trace import (
     FlatFunction,
     Interpreter,
@@ -14,8 +15,6 @@ from ftrans.trace import (
     Tracer,
     context,
     live_interpreters,
-    run,
-    stage_closed,
 )
 
 

@@ -8,17 +8,8 @@ from ftrans.errors import ConcretizationTypeError
 from ftrans.ir import Program, per_program
 from ftrans.primitives.shapes import zeros
 from ftrans.pytrees import chosen, cut, spread
-from ftrans.trace import (
-    FlatFunction,
-    Interpreter,
-    Params,
-    Primitive,
-    Tracer,
-    context,
-    is_live,
-    run,
-    stage_closed,
-)
+from ftrans.staging import run, stage_closed
+from ftrans.trace import FlatFunction, Interpreter, Params, Primitive, Tracer, context, is_live
 
 
 class Dual(Tracer):

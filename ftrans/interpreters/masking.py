@@ -7,7 +7,8 @@ from ftrans.array import Array, ArrayType
 from ftrans.ir import Equation, Program, per_program
 from ftrans.primitives.elementwise import gate
 from ftrans.promotion import bool_
-from ftrans.trace import context, run, stage_closed
+from ftrans.staging import run, stage_closed
+from ftrans.trace import context
 
 
 def run_masked(program: Program, enabled: Array, *operands: Array) -> list[Array]:

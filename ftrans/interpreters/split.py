@@ -6,16 +6,8 @@ from typing import Any, NamedTuple
 from ftrans.array import Array, ArrayType
 from ftrans.ir import Program, per_program
 from ftrans.pytrees import chosen, merge, partition
-from ftrans.trace import (
-    FlatFunction,
-    Params,
-    Primitive,
-    Staged,
-    Stager,
-    context,
-    run,
-    stage_closed,
-)
+from ftrans.staging import Staged, Stager, run, stage_closed
+from ftrans.trace import FlatFunction, Params, Primitive, context
 
 
 class Splitter(Stager):

@@ -10,7 +10,8 @@ from ftrans.primitives.elementwise import add
 from ftrans.primitives.shapes import dense_tangents
 from ftrans.pytrees import chosen, cut, merge, partition, spread
 from ftrans.source import Source
-from ftrans.trace import context, run, stage_closed
+from ftrans.staging import run, stage_closed
+from ftrans.trace import context
 
 
 def pull_back(pending: Pending, cotangents: Sequence[Array | None]) -> list[Array | None]:

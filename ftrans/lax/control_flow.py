@@ -20,7 +20,8 @@ from ftrans.primitives.reductions import parallel_prefix
 from ftrans.primitives.shapes import concatenate, reshape, slice_axis
 from ftrans.pytrees import Structure, cut
 from ftrans.settings import active
-from ftrans.trace import Tracer, live_interpreters, run, stage, stage_closed
+from ftrans.staging import run, stage, stage_closed
+from ftrans.trace import Tracer, live_interpreters
 from ftrans.transforms.trees import Flattened, flatten_arrays, require_same_structure
 from ftrans.transforms.vmap import vmap
 

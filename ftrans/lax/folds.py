@@ -17,7 +17,8 @@ from ftrans.lax.windows import Padding, padded_windows, per_axis, windows_along
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives import reductions, shapes
 from ftrans.primitives.shapes import Reduction
-from ftrans.trace import Primitive, stage
+from ftrans.staging import stage
+from ftrans.trace import Primitive
 from ftrans.transforms.vmap import vmap
 from ftrans.typing import ArrayLike
 

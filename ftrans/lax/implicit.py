@@ -14,7 +14,8 @@ from ftrans.lax.operands import as_inexact, common_type
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.shapes import dense_tangents
 from ftrans.pytrees import Structure, cut
-from ftrans.trace import FlatFunction, context, run, stage, stage_closed
+from ftrans.staging import run, stage, stage_closed
+from ftrans.trace import FlatFunction, context
 from ftrans.transforms.derivatives import linear_transpose, linearize
 from ftrans.transforms.trees import flatten_arrays, name_of, require_same_structure
 

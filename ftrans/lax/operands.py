@@ -27,7 +27,8 @@ from ftrans.primitives.elementwise import bit_or, convert, gt, lt
 from ftrans.promotion import DType, Weak
 from ftrans.settings import active
 from ftrans.source import Source, warn_user
-from ftrans.trace import Staged, current_source
+from ftrans.staging import Staged
+from ftrans.trace import current_source
 
 _warned_of_widening = False
 
@@ -83,7 +84,7 @@ def cast(x: Any, dtype: DType, weak: Weak = Weak.NO) -> Array:
         except OverflowError:
             pass  # it wraps below, or is refused there
     x = as_array(x)
-    # A NumPy integer wraps into a dtype that was asked for, as in NumPy, but not into a default one.
+    # As in NumPy, a NumPy integer wraps into a dtype that was asked for, but not into a default.
     if dtype in _INTEGER_RANGES and (x.type is _PYTHON_INT or (x.type is _NUMPY_INT and weak)):
         _check_fits(x, dtype)
     if type(x) is Literal and x.type.kind in "ifb" and promotion.is_inexact(dtype):

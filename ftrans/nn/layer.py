@@ -8,7 +8,7 @@ from typing import Any
 from ftrans import pytrees, random
 from ftrans.array import Array, as_array
 from ftrans.boundary import user_facing
-from ftrans.trace import stage
+from ftrans.staging import stage
 
 Tree = dict[str, Any]
 

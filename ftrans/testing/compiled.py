@@ -21,10 +21,11 @@ from ftrans.device import device_for
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Equation, Program, Var
 from ftrans.numpy.indexing import getitem
+from ftrans.staging import run, stage_closed
 from ftrans.testing.calls import array_leaves, leaf_names, require_call, resolution
 from ftrans.testing.differences import default_rtol
 from ftrans.testing.laws import require_close, require_same_bits
-from ftrans.trace import context, run, stage_closed
+from ftrans.trace import context
 from ftrans.transforms.jit import Jitted, jit, trace_of
 
 # The difference between two lists of results, in words, or `None` if they agree.

@@ -16,7 +16,8 @@ from ftrans.ir import Var
 from ftrans.primitives.shapes import dense_tangents, zeros
 from ftrans.pytrees import Structure, chosen, cut, merge, partition
 from ftrans.source import PACKAGE_FOLDER
-from ftrans.trace import Evaluator, Tracer, context, is_live, run, stage
+from ftrans.staging import run, stage
+from ftrans.trace import Evaluator, Tracer, context, is_live
 from ftrans.transforms.derivatives import flatten_tangents, tangent_tree
 from ftrans.transforms.selection import select
 from ftrans.transforms.shapes import trace_call

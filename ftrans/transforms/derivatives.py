@@ -16,7 +16,8 @@ from ftrans.interpreters.transpose import pull_back
 from ftrans.primitives.elementwise import with_type_of
 from ftrans.primitives.shapes import dense_tangents, zeros
 from ftrans.pytrees import Structure, chosen, spread
-from ftrans.trace import FlatFunction, context, run
+from ftrans.staging import run
+from ftrans.trace import FlatFunction, context
 from ftrans.transforms.shapes import abstract_type
 from ftrans.transforms.trees import (
     Flattened,

@@ -8,7 +8,7 @@ from ftrans import promotion, pytrees
 from ftrans.array import Array, ArrayType, is_array_like, type_of
 from ftrans.boundary import user_facing
 from ftrans.ir import Program
-from ftrans.trace import stage
+from ftrans.staging import stage
 from ftrans.transforms.selection import NOTHING, Selection, select
 from ftrans.transforms.trees import call_like, flatten_result, name_of
 

@@ -17,7 +17,8 @@ from ftrans.control.call import call
 from ftrans.device import Device, Executable, device_for
 from ftrans.ir import Program, structure_of
 from ftrans.promotion import float0
-from ftrans.trace import Evaluator, context, require_concrete, stage
+from ftrans.staging import stage
+from ftrans.trace import Evaluator, context, require_concrete
 from ftrans.transforms.arguments import Arguments
 from ftrans.transforms.selection import Selection
 from ftrans.transforms.trees import flatten_result, name_of

@@ -14,7 +14,8 @@ from benchmarks.accuracy import CASES, measure, ulp_errors
 from ftrans.approximations import APPROXIMATIONS, float32_to_half, half_to_float32
 from ftrans.array import ArrayType, as_array
 from ftrans.primitives.elementwise import fma
-from ftrans.trace import Primitive, stage_closed
+from ftrans.staging import stage_closed
+from ftrans.trace import Primitive
 
 FLOATS = [np.float32, np.float64]
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]

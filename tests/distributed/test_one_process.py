@@ -8,7 +8,7 @@ import ftrans.numpy as jnp
 from ftrans import distributed, lax
 from ftrans.distributed import buckets
 from ftrans.ir import check_program
-from ftrans.trace import run, stage
+from ftrans.staging import run, stage
 from tests.support.processes import run_script
 
 

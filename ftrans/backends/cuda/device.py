@@ -28,7 +28,8 @@ from ftrans.control.base import executable_for
 from ftrans.device import Device, Executable, Timing
 from ftrans.ir import Program
 from ftrans.primitives.shapes import reshape
-from ftrans.trace import Params, Primitive, context, stage_closed
+from ftrans.staging import stage_closed
+from ftrans.trace import Params, Primitive, context
 
 _DLPACK_CUDA = 2
 

@@ -19,7 +19,8 @@ from ftrans.primitives.linalg_solve import reorder_rows, triangular_solve
 from ftrans.primitives.reductions import first_position, reduce_max, reduce_min
 from ftrans.primitives.shapes import broadcast, iota, reduce_sum, replaced, reshape, slice_axis
 from ftrans.promotion import int32
-from ftrans.trace import Params, Primitive, stage
+from ftrans.staging import stage
+from ftrans.trace import Params, Primitive
 
 # With more rows, or more elements in a right-hand side, a call to LAPACK is as quick.
 LARGEST_SIZE = 32

@@ -10,7 +10,7 @@ from ftrans.ir import Atom, Equation, Program, Var, variables_in
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.contraction import contract
 from ftrans.pytrees import chosen, cut, merge
-from ftrans.trace import run
+from ftrans.staging import run
 
 # A scan is often there to save memory, so a product leaves it only if what has to be stacked for
 # that is modest.

@@ -26,7 +26,7 @@ from ftrans.primitives import elementwise as ew
 from ftrans.primitives.indexing import read_row, write_row
 from ftrans.promotion import Weak, bool_, int64
 from ftrans.pytrees import chosen, cut, merge, partition
-from ftrans.trace import run
+from ftrans.staging import run
 
 
 @rewrites(Call)
