@@ -272,6 +272,8 @@ def type_of(x: Any) -> ArrayType:
     if (found := SCALAR_TYPES.get(type(x))) is not None:
         return found
     if isinstance(x, (np.ndarray, np.generic)):
+        if type(x).__name__ == "MaskedArray":  # by name, since `numpy.ma` is slow to import
+            raise TypeError("A masked array would lose its mask. Use `x.filled(value)`.")
         weak = isinstance(x, _WIDE_NUMPY_SCALARS) and not active.settings.enable_x64
         return ArrayType(x.shape, promotion.as_dtype(x.dtype), Weak.NUMPY if weak else Weak.NO)
     for python_type, found in SCALAR_TYPES.items():

@@ -3,7 +3,15 @@
 from functools import partial
 
 # Importing the rules registers them.
-from ftrans.compiler.rules import algebra, loops, products, ranges, scatters, sorting  # noqa: F401
+from ftrans.compiler.rules import (  # noqa: F401
+    algebra,
+    loops,
+    products,
+    ranges,
+    scatters,
+    sorting,
+    windows,
+)
 from ftrans.compiler.simplifier import Hints, Simplifier, simplified
 from ftrans.interpreters.dead_code import remove_dead_code
 from ftrans.ir import Program

@@ -62,7 +62,7 @@ def _halves(
         return run(pending, *run(recompute, *at_hand), *waiting)
 
     types = recompute.input_types + pending.input_types[len(recompute.outputs) :]
-    second, needed = prune(stage_closed(replay, types), [True] * len(pending.outputs), False)
+    second, needed = prune(stage_closed(replay, types), [True] * len(pending.outputs))
     first = Program(known.inputs, known.equations, (*known.outputs[:count], *saved))
     return remove_dead_code(first), with_inputs(second, needed), needed
 

@@ -14,6 +14,7 @@ from ftrans.control.base import present
 from ftrans.control.call import Call
 from ftrans.interpreters.batch import Axis, batch_flat, batch_program
 from ftrans.interpreters.dead_code import remove_dead_code
+from ftrans.interpreters.jvp import jvp_program
 from ftrans.interpreters.masking import masked_program, run_masked
 from ftrans.interpreters.split import Splitter
 from ftrans.ir import Equation, Program, Var
@@ -46,17 +47,23 @@ class CustomCall:
             inputs = [stager.new_input(x.type) for x in operands]
             body, captured = stager.finish(self.function(*inputs))
         tracers = [x if isinstance(x, Tracer) else None for x in captured]
-        rule = partial(_rule_with_captures, self, tracers)
+        rule = partial(_rule_with_captures, self, body, tracers)
         params = {"rule": rule, "origin": self.origin, "reverse_only": self.reverse_only}
         return custom_call.bind(*captured, *operands, body=body, **params)
 
 
 def _rule_with_captures(
-    call: CustomCall, captured: Sequence[Tracer | None], primals: Sequence[Array], tangents: Any
+    call: CustomCall,
+    body: Program,
+    captured: Sequence[Tracer | None],
+    primals: Sequence[Array],
+    tangents: Any,
 ) -> Any:
     """Apply the user's rule, with today's operands in the place of the tracers that it captured."""
     count = len(captured)
-    if any(tangent is not None for tangent in tangents[:count]):
+    moved = [number < count and tangent is not None for number, tangent in enumerate(tangents)]
+    # A value that only the rule reads, or whose shape alone matters, adds nothing to the tangent.
+    if any(moved) and any(jvp_program(body, moved)[1]):
         raise TypeError(
             f"{call.name} is being differentiated with respect to a value that it closes over, "
             "or that is in `nondiff_argnums`. Its rule covers only its other arguments: make the "

@@ -5,8 +5,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ftrans import promotion, pytrees
-from ftrans.array import Array, ArrayType, as_array, type_of
+from ftrans.array import Array, ArrayType, Literal, as_array, type_of
 from ftrans.control.base import with_types
 from ftrans.control.checkpoint import barrier
 from ftrans.control.cond import cond as cond_primitive
@@ -51,6 +53,8 @@ def _joined(first: ArrayType, second: ArrayType) -> ArrayType | None:
     if first is second:
         return first
     narrow, wide = sorted((first, second), key=lambda type: "biufck".index(type.kind))
+    if (first.kind == "k") != (second.kind == "k"):
+        return None
     if first.shape != second.shape or (narrow.kind != wide.kind and not narrow.weak):
         return None
     return first.with_dtype(*common_type([first, second]))
@@ -96,17 +100,23 @@ def _trace_loop(
         carry = [cast(x, type.dtype, type.weak) for x, type in zip(carry, joined, strict=True)]
 
 
-def _scan_length(arrays: Sequence[Array], structure: Structure, length: int | None) -> int:
-    first = "length"
+def _scan_length(
+    name: str, arrays: Sequence[Array], structure: Structure, length: int | None
+) -> int:
+    def described(position: int) -> str:
+        return f"xs{pytrees.leaf_paths(structure)[position]} has shape {arrays[position].shape}"
+
+    is_given = length is not None
     for position, x in enumerate(arrays):
-        if not x.ndim or length not in (None, x.shape[0]):
-            path = pytrees.leaf_paths(structure)[position]
-            against = f", but {first} gives {length} steps" if x.ndim else ", with no axis to scan"
-            raise ValueError(f"scan: xs{path} has shape {x.shape}{against}.")
+        if not x.ndim:
+            raise ValueError(f"{name}: {described(position)}, with no axis to go along.")
         if length is None:
-            length, first = x.shape[0], f"an earlier leaf of shape {x.shape}"
+            length = x.shape[0]
+        elif x.shape[0] != length:
+            other = f"length is {length}" if is_given else described(0)
+            raise ValueError(f"{name}: {described(position)}, but {other}.")
     if length is None or length < 0:
-        raise ValueError("scan needs `xs` to scan over, or a `length` that is not negative.")
+        raise ValueError(f"{name} needs arrays in `xs`, or a `length` that is not negative.")
     return length
 
 
@@ -124,7 +134,8 @@ def scan(
     """
     carry, carry_structure = flatten_arrays(init, "scan: init")
     arrays, xs_structure = flatten_arrays(xs, "scan: xs")
-    steps = _scan_length(arrays, xs_structure, None if length is None else operator.index(length))
+    length = None if length is None else operator.index(length)
+    steps = _scan_length("scan", arrays, xs_structure, length)
     count, outputs = len(carry), []
 
     def step(*inputs: Array) -> list[Array]:
@@ -230,6 +241,17 @@ def fori_loop(
     return _result(structure, last[1])
 
 
+def _require_room(name: str, x: Array, type: ArrayType) -> None:
+    """A Python integer must not wrap into the dtype that another branch gives."""
+    if isinstance(x, Literal) and x.type.kind == "i" and type.kind in "iu":
+        limits = np.iinfo(type.dtype)
+        if not limits.min <= int(x) <= limits.max:
+            raise OverflowError(
+                f"{name}: one branch gives the integer {int(x)}, which does not fit in the "
+                f"{type.dtype} that another gives. Convert them to a dtype that holds both."
+            )
+
+
 def _choose(
     name: str, index: Array, functions: Sequence[Any], labels: Sequence[str], operands: Any
 ) -> Any:
@@ -265,7 +287,10 @@ def _choose(
     def branch(program: Program, captured: list[Array]) -> Program:
         def on_shared(*inputs: Array) -> list[Array]:
             own = [inputs[places[id(x)]] for x in captured]
-            return with_types(run(program, *own, *inputs[len(shared) :]), types)
+            results = run(program, *own, *inputs[len(shared) :])
+            for x, type in zip(results, types, strict=True):
+                _require_room(name, x, type)
+            return with_types(results, types)
 
         return stage_closed(on_shared, [x.type for x in shared + leaves])
 
@@ -318,12 +343,12 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, *
 
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """Stack the results of `f` on each slice of `xs` in turn, or on `batch_size` slices at once."""
+    arrays, structure = flatten_arrays(xs, "map: xs")
+    length = _scan_length("map", arrays, structure, None)
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]
     if batch_size < 0:
         raise ValueError(f"map: batch_size cannot be negative, but it is {batch_size}.")
-    arrays, structure = flatten_arrays(xs, "map: xs")
-    length = _scan_length(arrays, structure, None)
     count = length // batch_size if batch_size > 0 else 0
     whole = count * batch_size
     batches = [
@@ -352,14 +377,19 @@ def associative_scan(
     if not arrays:
         raise ValueError("associative_scan: `elems` holds no arrays.")
     axis = normalize_axis(axis, arrays[0].ndim)
-    if any(x.ndim <= axis or x.shape[axis] != arrays[0].shape[axis] for x in arrays):
-        raise ValueError(
-            f"associative_scan needs one length along axis {axis}, "
-            f"but got shapes {[x.shape for x in arrays]}."
-        )
+    for position, x in enumerate(arrays):
+        if x.ndim <= axis or x.shape[axis] != arrays[0].shape[axis]:
+            paths = pytrees.leaf_paths(structure)
+            raise ValueError(
+                f"associative_scan needs one length along axis {axis}, but elems{paths[0]} has "
+                f"shape {arrays[0].shape} and elems{paths[position]} has shape {x.shape}."
+            )
 
     def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
         result = fn(structure.unflatten(left), structure.unflatten(right))
+        found = pytrees.flatten(result)[1]
+        require_same_structure(found, structure, "associative_scan: the result of fn", "elems")
+
         return with_types(
             _checked_carry("associative_scan", result, structure, left), [x.type for x in left]
         )

@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ftrans import pytrees
-from ftrans.array import Array, Concrete, deleted_error, is_array_like, type_of
+from ftrans.array import Array, Concrete, deleted_error, type_of
 from ftrans.interpreters.batch import named_axes
 from ftrans.settings import active
 from ftrans.transforms.selection import Selection
 from ftrans.transforms.shapes import ShapeDtypeStruct, abstract_type
-from ftrans.transforms.static import is_hashable, metadata_key, static_key
+from ftrans.transforms.static import is_hashable, is_traced, metadata_key, static_key
 from ftrans.transforms.trees import argument_names, call_like, leaf_names, name_of
 
 
@@ -51,9 +51,9 @@ class Arguments:
         self.values = [*args, *map(kwargs.get, self.keywords)]
         self.dynamic, self._declared = pytrees.partition(self.is_static, self.values)
         leaves, self.structure = pytrees.flatten(self.dynamic)
-        self._traced = list(map(is_array_like, leaves))
+        self._traced = list(map(is_traced, leaves))
         if abstract:
-            self._traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
+            self._traced = [is_traced(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
         self._undeclared, self.operands = pytrees.partition(self._traced, leaves)
         self.statics = self._declared + self._undeclared
         self._check()

@@ -5,11 +5,12 @@ from functools import wraps
 from typing import Any, NamedTuple
 
 from ftrans import promotion, pytrees
-from ftrans.array import Array, ArrayType, is_array_like, type_of
+from ftrans.array import Array, ArrayType, type_of
 from ftrans.boundary import user_facing
 from ftrans.ir import Program
 from ftrans.staging import stage
 from ftrans.transforms.selection import NOTHING, Selection, select
+from ftrans.transforms.static import is_traced
 from ftrans.transforms.trees import call_like, flatten_result, name_of
 
 
@@ -67,7 +68,7 @@ def trace_call(
     is_static = static.flags(len(args), keywords)
     dynamic, declared = pytrees.partition(is_static, [*args, *map(kwargs.get, keywords)])
     leaves, structure = pytrees.flatten(dynamic)
-    traced = [is_array_like(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
+    traced = [is_traced(x) or isinstance(x, ShapeDtypeStruct) for x in leaves]
     undeclared, operands = pytrees.partition(traced, leaves)
     outputs = []
 

@@ -21,7 +21,7 @@ from typing import Any
 import optree
 
 from ftrans import pytrees
-from ftrans.array import Array, Concrete, is_array_like, type_of
+from ftrans.array import Array, Concrete, type_of
 from ftrans.boundary import hide_own_frames
 from ftrans.device import Device, device_for
 from ftrans.settings import active
@@ -29,7 +29,7 @@ from ftrans.source import PACKAGE_FOLDER
 from ftrans.trace import Evaluator, context
 from ftrans.transforms.arguments import Arguments
 from ftrans.transforms.guards import Guard
-from ftrans.transforms.static import is_plain, metadata_key, static_key
+from ftrans.transforms.static import is_plain, is_traced, metadata_key, static_key
 from ftrans.transforms.traces import Trace
 
 Function = Callable[..., Any]
@@ -100,7 +100,7 @@ class _Writer:
 
     def match_tree(self, name: str, node: Any) -> None:
         kind = type(node)
-        if is_array_like(node):
+        if is_traced(node):
             self.operands.append(name)
             return
         handler = pytrees.node_handler(kind)
@@ -161,7 +161,7 @@ def _with_conversions(trace: Trace, device: Device) -> Function:
             if isinstance(x, Array):
                 if x.type is not wanted or not isinstance(x, Concrete) or x.is_deleted():
                     return None
-            elif not is_array_like(x) or type_of(x) is not wanted:
+            elif not is_traced(x) or type_of(x) is not wanted:
                 return None
         return executable(operands) if device_for(operands) is device else None
 

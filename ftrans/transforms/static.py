@@ -3,10 +3,13 @@
 import dataclasses
 import struct
 from collections.abc import Hashable
+from enum import Enum
 from types import MethodType
 from typing import Any
 
 import numpy as np
+
+from ftrans.array import is_array_like
 
 SCALARS = (int, float, complex, str, bytes, np.generic)
 
@@ -24,6 +27,11 @@ class Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Identity) and other.value is self.value
+
+
+def is_traced(leaf: Any) -> bool:
+    """Arrays and numbers are, but a member of an `IntEnum` is more than its number."""
+    return is_array_like(leaf) and not isinstance(leaf, Enum)
 
 
 def is_hashable(value: Any) -> bool:
@@ -80,7 +88,8 @@ def is_plain(value: Any) -> bool:
     """Whether a value with the same key can differ in nothing that tracing could see."""
     parts = value if isinstance(value, (tuple, list, frozenset)) else _fields(value)
     if parts is not None:
-        return all(map(is_plain, parts))
+        has_more_than_fields = len(getattr(value, "__dict__", ())) > len(parts)
+        return not has_more_than_fields and all(map(is_plain, parts))
     compares_by_identity = type(value).__eq__ is object.__eq__
     return (
         compares_by_identity or value is None or isinstance(value, (*SCALARS, MethodType, np.dtype))

@@ -82,7 +82,7 @@ class Cache:
             result = entry.trace.run(arguments.operands)
         if is_new and entry.guards is not None and entry.trace.program.has_effects:
             # Callbacks run only now, and what they write is the function's own doing too.
-            entry.guards = entry.guards.without_own_writes()
+            entry.guards = entry.guards.without_own_writes(on_every_call=True)
         return result
 
     def find(self, arguments: Arguments) -> tuple[_Entry, bool]:

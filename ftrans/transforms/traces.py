@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from ftrans import pytrees
-from ftrans.array import Array, as_array, is_array_like
+from ftrans.array import Array, as_array
 from ftrans.control.base import interpreting
 from ftrans.control.call import call
 from ftrans.device import Device, Executable, device_for
-from ftrans.ir import Program, structure_of
+from ftrans.ir import Program, programs_in, structure_of
+from ftrans.primitives.callbacks import Callback
 from ftrans.promotion import float0
 from ftrans.staging import stage
 from ftrans.trace import Evaluator, context, require_concrete
 from ftrans.transforms.arguments import Arguments
 from ftrans.transforms.selection import Selection
+from ftrans.transforms.static import is_traced
 from ftrans.transforms.trees import flatten_result, name_of
 from ftrans.tree_util import register_pytree_node
 
@@ -29,13 +31,28 @@ _MOST_KEPT_PER_FUNCTION = 16
 
 @dataclass(eq=False)
 class _Code:
+    key: Hashable
     executable: Executable
 
 
 # Equal programs share code for as long as some trace uses it. The plain function keeps its latest
 # code too, so that `jit(f)(x)` in a loop compiles once, and dropping `f` still frees everything.
-_shared: weakref.WeakValueDictionary[Hashable, _Code] = weakref.WeakValueDictionary()
+# The table has only the hash of each key, since a key would keep its callbacks alive.
+_shared: weakref.WeakValueDictionary[int, _Code] = weakref.WeakValueDictionary()
 _kept: weakref.WeakKeyDictionary[Any, deque[_Code]] = weakref.WeakKeyDictionary()
+
+
+def _keep_with(fun: Any, code: _Code) -> None:
+    plain = inspect.unwrap(getattr(fun, "__func__", fun))
+    with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referred to
+        _kept.setdefault(plain, deque(maxlen=_MOST_KEPT_PER_FUNCTION)).append(code)
+
+
+def _calls_back(program: Program) -> bool:
+    return any(
+        isinstance(primitive, Callback) or any(map(_calls_back, programs_in(params)))
+        for primitive, _, params, _, _ in program.equations
+    )
 
 
 def forget_shared_code() -> None:
@@ -57,12 +74,13 @@ class Trace:
     def executable(self, device: Device) -> Executable:
         if device not in self._code:
             key = structure_of(self.program), self.donated, device
-            code = _shared.get(key)
-            if code is None:
-                code = _shared[key] = _Code(device.executable(self.program, self.donated))
-                plain = inspect.unwrap(getattr(self.fun, "__func__", self.fun))
-                with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referred to
-                    _kept.setdefault(plain, deque(maxlen=_MOST_KEPT_PER_FUNCTION)).append(code)
+            code = _shared.get(hash(key))
+            if code is None or code.key != key:
+                code = _Code(key, device.executable(self.program, self.donated))
+                _shared[hash(key)] = code
+                # A callback may lead back to the function, which would then never be dropped.
+                if not _calls_back(self.program):
+                    _keep_with(self.fun, code)
             self._code[device] = code
         return self._code[device].executable
 
@@ -94,8 +112,7 @@ def _with_constants_wrapped(result: Any, statics: Sequence[Any]) -> Any:
     leaves, structure = pytrees.flatten(result)
     passed = {id(value) for value in statics}
     flags = [
-        not is_array_like(x)
-        and (id(x) in passed or (isinstance(x, np.ndarray) and x.dtype == float0))
+        not is_traced(x) and (id(x) in passed or (isinstance(x, np.ndarray) and x.dtype == float0))
         for x in leaves
     ]
     if not any(flags):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ftrans
 import ftrans.numpy as jnp
 from ftrans import grad, lax
 from tests.support import exact_programs
@@ -22,6 +23,11 @@ def test_nested_loops_and_branches(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_comparisons_that_ranges_decide(seed):
     exact_programs.check(exact_programs.ranges, seed)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_reading_and_writing_a_few_elements_in_each_step(seed):
+    exact_programs.check(exact_programs.slivers, seed)
 
 
 STEPS = {
@@ -84,3 +90,43 @@ def test_the_gradient_of_a_strided_slice_of_interior_padding():
     widths = [(2, 0, 1), (2, 0, 0), (0, 0, 0), (1, 0, 0), (-1, 2, 1)]
     indices = np.arange(10, dtype=np.int32).reshape(2, 5) % 8
     assert_compiled_is_eager(grad(strided), [whole_numbers(0, 3, 8, 2), indices])
+
+
+def long_chain(x):
+    for number in range(130):
+        x = (x * 3 + number) % 7
+    return x
+
+
+def sum_of_paddings(x):
+    cuts = range(0, 40, 2)
+    return sum(jnp.pad(x[cut : cut + 1], (cut, 39 - cut)) for cut in cuts)
+
+
+def overlapping_rows(x, w):
+    windows = lax.conv_general_dilated_patches(x, (3,), (1,), "VALID")
+    return jnp.sum(windows * (w @ w.T)[:3, :6])
+
+
+RARE_PATHS = {
+    "a long epilogue": (lambda x: long_chain(x @ x), [(24, 24)]),
+    "a long scalar loop": (lambda x: lax.fori_loop(0, 2, lambda _, x: long_chain(x), x), [(2,)]),
+    "a long sum of prime length": (lambda x, y: x @ y, [(40, 1543), (1543, 40)]),
+    "many paddings": (sum_of_paddings, [(40,)]),
+    "unpadded pieces": (lambda x, y: jnp.append(x, y) + jnp.append(y, x), [(3,), (5,)]),
+    "narrow labels": (
+        grad(lambda x: ftrans.vmap(jnp.take)(x, jnp.array([1, 127], jnp.int8)).sum()),
+        [(2, 300)],
+    ),
+    "windows that are no convolution": (grad(overlapping_rows), [(1, 1, 8), (6, 4)]),
+    "no windows": (
+        grad(lambda x: lax.reduce_window(x, 0.0, lax.add, (5,), (1,), "VALID").sum()),
+        [(3,)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RARE_PATHS)
+def test_where_rules_and_kernels_reach_their_limits(name):
+    function, shapes = RARE_PATHS[name]
+    assert_compiled_is_eager(function, [whole_numbers(0, *shape) for shape in shapes])

@@ -9,8 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ftrans.compiler.expressions import (
+    Apply,
     Axis,
+    Buffer,
     Index,
+    Load,
     Quotient,
     Remainder,
     as_index,
@@ -124,3 +127,11 @@ def test_a_clamp_goes_only_if_the_position_fits_both_the_range_and_its_dtype():
     assert clamped(position(i, int32), 199) is i
     assert clamped(position(i, int32), 198) is not i
     assert clamped(position(i, int8), 199) is not i
+
+
+def test_expressions_print_as_they_would_be_written():
+    i, buffer = Axis("i", 10).index, Buffer(int32, 40)
+    loaded = Load(buffer, i // 3 * 4 + i % 3 + 1)
+    total = Apply("add", loaded.dtype, (position(clamped(loaded, 5), loaded.dtype), loaded))
+    element = f"{buffer}[4*(i) // 3 + (i) % 3 + 1]"
+    assert repr(total) == f"add((clamp({element}, 5)), {element})"

@@ -13,10 +13,12 @@ from ftrans.backends.cpu import generate
 from ftrans.backends.cpu.linker import CodeGenerator
 from ftrans.backends.cpu.target import host_target
 from ftrans.compiler import pipeline
-from ftrans.compiler.schedule import ARENA, Block, Kernel, Place
+from ftrans.compiler.expressions import Load, transform
+from ftrans.compiler.schedule import ARENA, Block, Kernel, Place, roots_of, with_roots
 from ftrans.compiler.verify import verify
 from ftrans.errors import InvalidProgramError
 from ftrans.testing import check_jit
+from tests.support.schedules import schedule_of
 
 RNG = np.random.default_rng(0)
 X = jnp.array(RNG.normal(size=(100, 50)), jnp.float32)
@@ -143,3 +145,45 @@ def test_check_jit_accepts_jitted_functions_and_leaves_its_arguments():
     assert not X.is_deleted()
     with pytest.raises(TypeError, match="tuple of arguments"):
         check_jit(jnp.sin, X)
+
+
+def with_loads_moved(kernel, move):
+    def moved(nest):
+        roots = transform(roots_of(nest.statements), lambda x: move(x) if type(x) is Load else x)
+        return replace(nest, statements=with_roots(nest.statements, roots))
+
+    return replace(kernel, nests=tuple(map(moved, kernel.nests)))
+
+
+def in_another_row(load):
+    return Load(load.buffer, (load.offset + load.buffer.size // 2) % load.buffer.size)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda k: replace(k, nests=k.nests[::-1]), "before it is whole"),
+        (lambda k: with_loads_moved(k, in_another_row), "between rows"),
+        (lambda k: with_loads_moved(k, lambda x: Load(x.buffer, x.offset + 10**6)), "outside"),
+    ],
+)
+def test_the_verifier_looks_inside_kernels(spoil, message):
+    schedule = schedule_of(ftrans.nn.softmax, X)
+    (kernel,) = schedule.body.steps
+    with pytest.raises(InvalidProgramError, match=message):
+        verify(with_steps(schedule, [spoil(kernel)]))
+
+
+def test_the_verifier_catches_a_read_between_the_pieces_of_a_concatenation():
+    schedule = schedule_of(lambda x: jnp.concatenate([x, jnp.cumsum(x[:7], 0)]) @ x.T, X)
+    *earlier, last_piece, reader = schedule.body.steps
+    with pytest.raises(InvalidProgramError, match="before all its pieces are written"):
+        verify(with_steps(schedule, [*earlier, reader, last_piece]))
+
+
+def test_the_verifier_catches_an_update_that_is_not_in_place():
+    schedule = schedule_of(lambda x: jnp.sin(x).at[3].set(0).sum(), X)
+    (new,) = (x for step in schedule.body.steps for x in getattr(step, "updates", ()))
+    places = schedule.places | {new: Place(ARENA, schedule.arena_bytes)}
+    with pytest.raises(InvalidProgramError, match="should be in one place"):
+        verify(replace(schedule, places=places, arena_bytes=2 * schedule.arena_bytes))

@@ -108,3 +108,10 @@ def test_carries_that_swap_stay_or_are_replaced(jit, steps):
         expected = (expected[1], expected[0] + expected[1], c, c)
     assert_array_equal(jit(f)(a, b, c, steps), expected)
     check_grads(lambda *xs: jit(f)(*xs, steps), (a, b, c), order=1)
+
+
+def test_a_narrow_counter_runs_up_to_a_bound_that_it_cannot_hold():
+    def count(upper):
+        return lax.fori_loop(jnp.int8(120), upper, lambda i, n: n + (i.dtype == "int8"), 0)
+
+    assert count(300) == ftrans.jit(count)(300) == 180

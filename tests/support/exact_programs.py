@@ -225,7 +225,66 @@ def convolutions(seed):
     return function, [whole_numbers(seed + i, *shape) for i, shape in enumerate(shapes)]
 
 
-FAMILIES = (fusion, carries, ranges, products, convolutions)
+def _any_reader(choose, depth):
+    """A function `(x, total, i) -> total` that adds up a few elements of `x`, if and when."""
+    kind, step, place = (
+        choose.randrange(7 if depth else 3),
+        choose.randint(1, 3),
+        choose.randrange(40),
+    )
+    if kind < 3:
+        reads = [
+            lambda x, i: x[(i * step + place) % len(x)].sum(),
+            lambda x, i: x[place].sum() * x[i % len(x)].sum(),
+            lambda x, i: x[jnp.array([i, place, i]) % len(x)].sum(),
+        ]
+        return lambda x, total, i: step * reads[kind](x, i) - total
+    first, second = (_any_reader(choose, depth - 1) for _ in range(2))
+    return [
+        lambda x, total, i: second(x, first(x, total, i), i),
+        lambda x, total, i: lax.cond((i + place) % 2, first, second, x, total, i),
+        lambda x, total, i: lax.fori_loop(0, step, lambda k, t: first(x, t, i + k), total),
+        lambda x, total, i: lax.fori_loop(0, i % 3, lambda k, t: first(x, t, i + k), total),
+    ][kind - 3]
+
+
+def _any_writer(choose, depth):
+    """A function `(x, i) -> x` that changes a few elements, depending on the first one."""
+    kind, place = choose.randrange(7 if depth else 4), choose.randrange(40)
+    first, second = (_any_writer(choose, depth - 1) if kind > 3 else None for _ in range(2))
+
+    def own(x, i):
+        return (abs(x.ravel()[0]).astype(int) + i) % 3
+
+    return [
+        lambda x, i: x.at[i + place].set(x[i] + 1),
+        lambda x, i: x.at[own(x, i)].add(x[place]),
+        lambda x, i: x.at[jnp.stack([own(x, i), i, i])].set(-x[place]),
+        lambda x, i: lax.dynamic_update_slice_in_dim(x, x[:2] + 1, place * own(x, i), 0),
+        lambda x, i: second(first(x, i), i),
+        lambda x, i: lax.cond(own(x, i), *[first, lambda x, i: x][:: place % 2 or -1], x, i),
+        lambda x, i: lax.fori_loop(0, own(x, i), lambda k, x: first(x, i + k), x),
+    ][kind]
+
+
+def slivers(seed):
+    """Nested loops and branches that read or write a few elements of a long array."""
+    choose = random.Random(seed)
+    reader, writer = _any_reader(choose, 3), _any_writer(choose, 3)
+
+    def read(x):
+        return lax.fori_loop(0, 3, lambda i, total: reader(x, total, i), x.sum() * 0)
+
+    def write(x):
+        return lax.fori_loop(0, 3, lambda i, x: writer(x, i), x)
+
+    def function(x):
+        return ftrans.grad(read)(x[0]), ftrans.vmap(write)(x)
+
+    return function, [whole_numbers(seed, 3, *choose.choice([(70,), (67, 2)]), dtype=np.float64)]
+
+
+FAMILIES = (fusion, carries, ranges, products, convolutions, slivers)
 
 
 def check(family, seed):

@@ -6,6 +6,7 @@ import pytest
 import ftrans
 import ftrans.numpy as jnp
 from ftrans import errors, grad, lax, vmap
+from ftrans.source import PACKAGE_FOLDER
 from tests.support.ways import both_ways
 
 
@@ -287,3 +288,81 @@ def test_a_backward_rule_that_returns_the_wrong_thing(jit, backward, fragments):
     assert_refused(AttributeError, attempt, "defvjp")
     layer.defvjp(lambda p: (p["w"], None), lambda _, g: backward(g))
     assert_refused((TypeError, ValueError), attempt, "layer", *fragments)
+
+
+def transposed(function):
+    return ftrans.linear_transpose(function, ones(2))(function(ones(2)))
+
+
+def keyword_only_rule():
+    scaled = ftrans.custom_jvp(lambda x, *, scale=1: x * scale)
+    scaled.defjvps(lambda t, result, x: t)
+    return scaled(1.0, scale=2)
+
+
+def plain(x, n=1):
+    return x
+
+
+KEY = ftrans.random.key(0)
+NOT_LINEAR = TypeError, "is not linear"
+MISTAKES = [
+    (lambda: ftrans.jvp(jnp.sin, 1.0, 1.0), TypeError, "each as a tuple"),
+    (lambda: ftrans.vjp(jnp.sin, 1.0)[1](1.0, 1.0), TypeError, "one cotangent"),
+    (lambda: grad(plain, "x"), TypeError, "argnums must be an integer"),
+    (lambda: grad(plain, (0, -1))(1.0), ValueError, "an argument twice"),
+    (lambda: grad(float)(1.0), TypeError, "would lose its derivative"),
+    (lambda: grad(np.asarray)(1.0), TypeError, "as a NumPy array"),
+    (lambda: ftrans.jacfwd(plain)(1j), TypeError, "jacfwd needs real arguments"),
+    (lambda: ftrans.jacrev(lambda x: x > 0)(1.0), TypeError, "jacrev needs real"),
+    (lambda: ftrans.linear_transpose(plain, 1), TypeError, "floating or complex"),
+    (lambda: transposed(lambda x: x * x), *NOT_LINEAR),
+    (lambda: transposed(lambda x: 1 / x), *NOT_LINEAR),
+    (lambda: transposed(lambda x: x @ x), *NOT_LINEAR),
+    (lambda: transposed(jnp.cumprod), *NOT_LINEAR),
+    (lambda: transposed(lambda x: x.at[np.array([0])].max(x[1])), *NOT_LINEAR),
+    (lambda: transposed(lambda x: lax.cond(x[0] > 0, plain, jnp.negative, x)), *NOT_LINEAR),
+    (lambda: transposed(lambda x: lax.while_loop(lambda x: x[0] > 2, plain, x)), *NOT_LINEAR),
+    (lambda: vmap(plain, "rows")(ones(2)), TypeError, "in_axes holds integers"),
+    (lambda: vmap(plain, 0, "rows")(ones(2)), TypeError, "out_axes holds integers"),
+    (lambda: vmap(plain, 0, 2)(ones(2)), ValueError, "out_axes 2 is out of range"),
+    (lambda: vmap(lambda x: "text")(ones(2)), TypeError, "result is a str"),
+    (lambda: vmap(plain, axis_size=-1), ValueError, "cannot be negative"),
+    (lambda: ftrans.jit(plain, static_argnames="m"), ValueError, "which plain does not take"),
+    (lambda: ftrans.custom_jvp(plain, nondiff_argnames=["m"]), ValueError, "nondiff_argnames"),
+    (lambda: ftrans.custom_jvp(plain, [1]).defjvps(None), TypeError, "Use defjvp"),
+    (keyword_only_rule, TypeError, "arguments that have a position"),
+    (lambda: lax.cond(True, plain, plain, x=1.0), TypeError, "operands by position"),
+    (lambda: lax.switch(0.5, [plain], 1.0), TypeError, "needs an integer scalar"),
+    (lambda: lax.associative_scan(max, (ones(2), ones(3))), ValueError, "one length"),
+    (lambda: lax.associative_scan(lambda a, b: [a], ones(2)), TypeError, "structure of elems"),
+    (lambda: lax.map(plain, {"a": ones(2), "b": ones(3)}), ValueError, "but xs['a'] has shape"),
+    (lambda: lax.cond(True, lambda: [KEY], lambda: [0]), TypeError, "result[0] is int64[]"),
+    (lambda: lax.cond(False, lambda: jnp.int8(1), lambda: 300), OverflowError, "300"),
+    (lambda: ftrans.device_put(1.0, "gpu"), TypeError, "one of `ftrans.devices()`"),
+    (lambda: ftrans.named_scope(3).__enter__(), TypeError, "needs a string"),
+    (lambda: ftrans.default_matmul_precision("low"), ValueError, "must be one of"),
+    (lambda: ftrans.config.update("traceback_filtering", "on"), ValueError, '"auto" or "off"'),
+    (lambda: ftrans.config.update("enable_x64", "yes"), ValueError, "True or False"),
+    (lambda: len(ones()), TypeError, "0-d array"),
+    (lambda: len(ftrans.ShapeDtypeStruct((), float)), TypeError, "0-d array"),
+    (lambda: ones(2).astype("U3"), TypeError, "is not supported"),
+    (lambda: ones(2, 2).sum((0, -2)), ValueError, "repeated"),
+    (lambda: lax.convert_element_type(KEY, float), TypeError, "key_data"),
+]
+
+
+@pytest.mark.parametrize(("mistake", "error", "fragment"), MISTAKES, ids=[x[2] for x in MISTAKES])
+def test_other_mistakes(mistake, error, fragment):
+    assert_refused(error, mistake, fragment)
+
+
+def test_a_fault_of_ours_keeps_its_frames_and_a_refusal_does_not(monkeypatch):
+    def our_frames(error, function):
+        with pytest.raises(error) as caught:
+            function()
+        return sum(str(entry.path).startswith(PACKAGE_FOLDER) for entry in caught.traceback)
+
+    assert not our_frames(NameError, lambda: lax.psum(ones(2), "unbound"))
+    monkeypatch.delattr(ftrans.transforms.vmap, "batch_flat")
+    assert our_frames(NameError, lambda: vmap(plain)(ones(2)))

@@ -7,7 +7,8 @@ import ftrans.numpy as jnp
 from ftrans import checkpoint_policies as policies
 from ftrans import lax
 from ftrans.ad_checkpoint import checkpoint_name
-from ftrans.testing import check_transforms
+from ftrans.testing import check_grads
+from ftrans.testing.stacks import Stack
 
 
 def block(x, w):
@@ -120,4 +121,13 @@ def test_the_laws_hold_under_a_policy():
         layer = ftrans.checkpoint(layers, policy=POLICIES["both"][0])
         return lax.scan(lambda x, _: (x * layer(x, w)[:, None], None), x, length=2)[0]
 
-    check_transforms(scanned, ARGUMENTS)
+    for names in (("jit", "vmap", "grad"), ("grad", "jvp")):
+        Stack(names).check(scanned, ARGUMENTS)
+    check_grads(scanned, ARGUMENTS, order=1)
+
+
+def test_an_effect_on_a_tangent_still_happens():
+    seen, observed = [], ftrans.custom_jvp(lambda x: x)
+    observed.defjvps(lambda t, result, x: ftrans.debug.callback(seen.append, t) or t)
+    assert ftrans.linearize(ftrans.checkpoint(observed), 1.0)[1](5.0) == 5
+    assert seen == [5]

@@ -169,3 +169,47 @@ def test_a_rule_may_use_arrays_of_its_own(jit, name):
     forward.defjvp(lambda x, t: (x[0], jnp.sum(weights * t[0])))
     reverse.defvjp(lambda x: (x, None), lambda _, g: (jnp.sum(weights * g),))
     assert jit(grad(WRAPPERS[name](lambda x: reverse(forward(x)))))(jnp.float32(1)) == 25
+
+
+def test_a_linear_function_with_a_rule_can_be_applied_to_a_tangent():
+    @ftrans.custom_jvp
+    def tripled(x):
+        return 3 * x
+
+    tripled.defjvp(lambda primals, tangents: (tripled(*primals), tripled(*tangents)))
+    for transform in (lambda f: f, ftrans.jit):
+        assert ftrans.grad(transform(lambda x: tripled(x) ** 2))(2.0) == 36
+        assert ftrans.grad(ftrans.grad(transform(lambda x: tripled(x) ** 2)))(2.0) == 18
+
+
+def test_an_argument_without_a_derivative_can_be_counted_from_the_end():
+    repeated = ftrans.custom_jvp(lambda x, text: x * len(text), nondiff_argnums=[-1])
+    repeated.defjvp(lambda text, primals, tangents: (repeated(*primals, text), 5 * tangents[0]))
+    assert ftrans.value_and_grad(repeated)(1.0, "ab") == (2, 5)
+
+
+def test_a_custom_gradient_called_plainly_gives_its_result_alone():
+    assert ftrans.custom_gradient(lambda x: (x * x, lambda g: g))(3.0) == 9
+
+
+def test_a_linear_solve_in_a_mapped_branch():
+    def solved(a, b):
+        return lax.custom_linear_solve(lambda x: a * x, b, lambda _, b: b / a, symmetric=True)
+
+    def guarded(a):
+        return lax.cond(a != 0, solved, lambda a, b: b, a, 6.0)
+
+    found = ftrans.vmap(ftrans.value_and_grad(guarded))(jnp.array([0.0, 2.0]))
+    np.testing.assert_array_equal(found, [[6, 3], [0, -1.5]])
+
+
+@both_ways
+def test_a_rule_may_read_an_enclosing_value_on_which_its_function_does_not_depend(jit):
+    def outer(x):
+        square = ftrans.custom_vjp(lambda q: q.reshape(x.shape) ** 2)
+        square.defvjp(lambda q: (square(q), None), lambda _, g: (g.astype(x.dtype) * 2 * x,))
+        return square(x).sum()
+
+    x = jnp.arange(3.0)
+    assert_allclose(jit(grad(outer))(x), 2 * x)
+    assert_allclose(grad(jit(outer))(x), 2 * x)

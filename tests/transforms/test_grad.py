@@ -160,3 +160,22 @@ def test_eval_shape_computes_nothing():
     huge = ftrans.ShapeDtypeStruct((10**6, 10**6), np.float32)
     found = ftrans.eval_shape(grad(lambda p: jnp.sum(p["w"] @ p["w"])), {"w": huge})
     assert found == {"w": huge}
+
+
+def test_a_differentiated_value_can_decide_a_python_branch():
+    assert ftrans.grad(lambda x: x * int(x) if x else x)(3.5) == 3
+
+
+def test_linearize_takes_no_tangent_for_an_integer_and_zeros_for_a_float():
+    nothing = np.zeros((), ftrans.float0)
+    push = ftrans.linearize(lambda x, n, z: x * n + z, 1.0, 2, 3.0)[1]
+    assert push(1.0, nothing, 5.0) == 7 and push(nothing, nothing, 5.0) == 5
+
+
+def test_a_barrier_passes_gradients_in_both_modes():
+    def function(x):
+        scale, y = ftrans.lax.optimization_barrier((jnp.float32(2), x))
+        return scale * y
+
+    assert ftrans.linear_transpose(function, 1.0)(jnp.float32(3)) == (6,)
+    assert ftrans.jit(ftrans.grad(function))(1.0) == 2

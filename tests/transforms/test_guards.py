@@ -5,7 +5,10 @@ import collections
 import contextvars
 import dataclasses
 import dis
+import enum
 import functools
+import itertools
+import operator
 import sys
 import threading
 import types
@@ -65,6 +68,186 @@ class Config:
 
 def setter(holder, name, value=5.0):
     return lambda: setattr(holder, name, value)
+
+
+def module_with_a_rate(name):
+    module = types.ModuleType(name)
+    module.rate = 2.0
+    return module, lambda: setattr(module, "rate", module.rate + 1)
+
+
+@scenario
+def variable_bumped_only_in_a_branch_that_does_not_run():
+    rate = 2.0
+
+    def function(x, decay=False):
+        nonlocal rate
+        if decay:
+            rate *= 0.5
+        return x * rate
+
+    return function, lambda: function(1.0, decay=True)
+
+
+def bump(options):
+    options.rate += 1
+
+
+@scenario
+def settings_from_a_cached_function():
+    settings = functools.cache(lambda: types.SimpleNamespace(rate=2.0))
+    return lambda x: x * settings().rate, lambda: bump(settings())
+
+
+@scenario
+def singleton_made_by_a_metaclass():
+    options = types.SimpleNamespace(rate=2.0)
+
+    class Singleton(type):
+        def __call__(cls):
+            return options
+
+    settings = Singleton("Settings", (), {})
+    return lambda x: x * settings().rate, lambda: bump(options)
+
+
+@scenario
+def function_of_a_module_found_by_name():
+    module, name = types.ModuleType("activations"), "scaled"
+    module.scaled = scaled
+    return lambda x: getattr(module, name)(x), raise_rate
+
+
+@scenario
+def first_attribute_of_an_empty_object():
+    options = types.SimpleNamespace()
+    return lambda x: x * sum(vars(options).values(), 1), lambda: setattr(
+        options, str(vars(options)), 1
+    )
+
+
+@scenario
+def attribute_whose_absence_is_caught():
+    options = types.SimpleNamespace()
+
+    def rate(of):
+        try:
+            return of.rate
+        except AttributeError:
+            return 1.0
+
+    return lambda x: x * rate(options), lambda: setattr(options, "rate", rate(options) + 1)
+
+
+@scenario
+def method_of_an_enum_of_strings():
+    class Mode(enum.StrEnum):
+        TRAIN = "train"
+
+        def apply(self, x):
+            return x * RATE
+
+    mode = Mode.TRAIN
+    return lambda x: mode.apply(x), raise_rate
+
+
+@scenario
+def overridden_attribute_read_through_super():
+    class Base:
+        rate = 2.0
+
+    class Derived(Base):
+        rate = 0.0
+
+        def apply(self, x):
+            return x * super().rate
+
+    return Derived().apply, lambda: bump(Base)
+
+
+@scenario
+def object_inside_one_that_the_trace_makes():
+    options = types.SimpleNamespace(rate=2.0)
+    return lambda x: x * types.SimpleNamespace(inner=options).inner.rate, lambda: bump(options)
+
+
+@scenario
+def objects_as_keys_and_in_an_array():
+    key, element = (type("Layer", (), {"rate": 2.0})() for _ in range(2))
+    weights, layers = {key: 0.5}, np.array([element])
+
+    def function(x):
+        return sum(x * layer.rate * weight for layer, weight in weights.items()) * layers[0].rate
+
+    changes = itertools.cycle([key, element])
+    return function, lambda: bump(next(changes))
+
+
+@scenario
+def thread_local_passed_to_a_helper():
+    options = threading.local()
+    options.rate = 2.0
+    return lambda x: (lambda given: x * given.rate)(options), lambda: bump(options)
+
+
+@scenario
+def attribute_that_the_trace_first_puts_in_order():
+    options = types.SimpleNamespace(rate=500.0)
+
+    def function(x):
+        options.rate = min(options.rate, 100.0)
+        return x * options.rate
+
+    return function, lambda: setattr(options, "rate", options.rate / 10)
+
+
+@scenario
+def module_imported_inside_the_function():
+    sys.modules["options_of_a_test"], change = module_with_a_rate("options_of_a_test")
+
+    def function(x):
+        from options_of_a_test import rate
+
+        return x * rate
+
+    return function, change
+
+
+@scenario
+def module_passed_to_a_helper():
+    module, change = module_with_a_rate("options")
+    return lambda x: (lambda options: x * options.rate)(module), change
+
+
+@scenario
+def module_read_through_its_dict():
+    module, change = module_with_a_rate("options")
+    return lambda x: x * module.__dict__["rate"], change
+
+
+@scenario
+def module_read_by_an_attribute_getter():
+    module, change = module_with_a_rate("options")
+    getter = operator.attrgetter("rate")
+    return lambda x: x * getter(module), change
+
+
+@scenario
+def attribute_in_a_class_pattern():
+    options = types.SimpleNamespace(rate=2.0)
+
+    def function(x):
+        match options:
+            case types.SimpleNamespace(rate=rate):
+                return x * rate
+
+    return function, lambda: setattr(options, "rate", options.rate + 1)
+
+
+@scenario
+def method_of_a_numpy_array():
+    rates = np.ones(3, np.float32)
+    return lambda x: x * rates.sum(), lambda: np.add(rates, 1, out=rates)
 
 
 @scenario
@@ -603,3 +786,82 @@ def test_the_quick_decoder_agrees_with_dis(module):
             assert action not in named or argument == instruction.argval
             if action == "subscript":
                 assert instruction.opname == "BINARY_SUBSCR" or instruction.argrepr == "[]"
+
+
+def test_a_huge_list_is_guarded_by_its_length_with_a_warning():
+    rates = [1.0] * 200_000
+    compiled = ftrans.jit(lambda x: x * sum(rates))
+    with pytest.warns(UserWarning, match="captures rates, which is too large"):
+        assert compiled(1.0) == 200_000
+    rates.append(5.0)
+    assert compiled(1.0) == 200_005
+
+
+def test_an_object_in_the_static_part_of_a_node_is_guarded():
+    @ftrans.tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Model:
+        weights: object
+        options: object = dataclasses.field(metadata={"static": True})
+
+    model = Model(X, type("Options", (), {"rate": 2.0})())
+    apply = ftrans.jit(lambda model: model.weights * model.options.rate)
+    for _ in range(3):
+        for _ in range(3):
+            np.testing.assert_array_equal(apply(model), X * model.options.rate)
+        bump(model.options)
+
+
+def test_equal_frozen_dataclasses_may_differ_beside_their_fields():
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        given: dataclasses.InitVar[float]
+
+        def __post_init__(self, given):
+            object.__setattr__(self, "rate", given)
+
+    apply = ftrans.jit(lambda options: options.rate * 1.0)
+    assert [apply(Options(rate)) for rate in (1, 1, 1, 2)] == [1, 1, 1, 2]
+
+
+def test_state_that_is_replaced_by_a_traced_value_is_not_repeated():
+    state = types.SimpleNamespace(key=ftrans.random.key(0))
+
+    @ftrans.jit
+    def sample():
+        state.key, key = ftrans.random.split(state.key)
+        return ftrans.random.normal(key)
+
+    sample()
+    with pytest.raises(ftrans.errors.UnexpectedTracerError, match="Return the value"):
+        sample()
+
+
+def test_a_copy_in_a_method_does_not_guard_what_is_never_read():
+    class Trainer:
+        def __init__(self):
+            self.rate, self.steps = 2.0, 0
+
+        @ftrans.jit
+        def apply(self, x):
+            return x.copy() * self.rate
+
+    trainer = Trainer()
+    for trainer.steps in range(5):
+        trainer.apply(X)
+    assert Trainer.apply.cache_info().misses == 1
+
+
+def test_an_attribute_that_another_thread_sets_while_tracing_stays_guarded():
+    options = types.SimpleNamespace(rate=1)
+    other = threading.Thread(target=setattr, args=(options, "rate", 2))
+
+    @ftrans.jit
+    def function(x):
+        rate = options.rate
+        if rate == 1:
+            other.start()
+            other.join()
+        return x * rate
+
+    assert (function(1.0), function(1.0)) == (1, 2)

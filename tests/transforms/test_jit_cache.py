@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import enum
 import gc
 import inspect
 import pickle
@@ -14,6 +15,7 @@ import pytest
 
 import ftrans
 import ftrans.numpy as jnp
+from ftrans import lax
 from ftrans.backends.cpu import CpuDevice
 from ftrans.transforms import trace_cache
 
@@ -293,3 +295,81 @@ def test_bad_options_are_refused():
         ftrans.jit(lambda x: x, static_argnums=1)
     with pytest.raises(ValueError, match="static argument options is a list"):
         ftrans.jit(lambda x, options: x, static_argnums=1)(X, [1])
+
+
+def test_sets_dicts_and_methods_in_static_parts_count_by_what_they_hold():
+    class Tagged:
+        def __init__(self, x, tags):
+            self.x, self.tags = x, tags
+
+        def count(self):
+            return len(self.tags)
+
+    ftrans.tree_util.register_pytree_node(
+        Tagged, lambda node: ([node.x], node.tags), lambda tags, leaves: Tagged(*leaves, tags)
+    )
+    total = ftrans.jit(lambda node: node.x / sum(node.tags))
+    for tags in ({2}, {4}, {2: "a"}, {4: "a"}, frozenset([1]), frozenset([8])):
+        for _ in range(3):
+            assert total(Tagged(8.0, type(tags)(tags))) == 8 / sum(tags)
+    assert total.cache_info().misses == 6
+    scaled = ftrans.jit(lambda x, count: x * count())
+    one, two = Tagged(0, [1]), Tagged(0, [1, 2])
+    assert [scaled(1.0, node.count) for node in (one, two, one, two)] == [1, 2, 1, 2]
+    assert scaled.cache_info().misses == 2
+    scaled.clear_cache()
+    assert scaled(1.0, one.count) == 1 and scaled.cache_info().misses == 3
+
+
+def test_a_static_keyword_is_fixed_when_compiling_ahead():
+    power = ftrans.jit(lambda x, *, n: x**n, static_argnames="n")
+    assert power.lower(2.0, n=3).compile()(3.0) == 27
+
+
+def test_values_can_be_computed_while_tracing():
+    @ftrans.jit
+    def function(x):
+        with ftrans.ensure_compile_time_eval(), ftrans.named_scope("sizes"):
+            count, doubled = int(jnp.arange(4).sum()), ftrans.device_put(x * 2)
+        return jnp.tile(doubled.block_until_ready(), count)
+
+    np.testing.assert_array_equal(function(jnp.ones(1)), np.full(6, 2))
+
+
+def test_an_error_after_a_donated_write_says_that_the_argument_is_gone():
+    def step(x, index):
+        return lax.fori_loop(0, 2, lambda i, x: x.at[i * index].add(1), x)
+
+    x = jnp.zeros(100) + 1
+    with pytest.raises(IndexError, match="index 500") as caught:
+        ftrans.jit(step, donate_argnums=0)(x, 500)
+    assert x.is_deleted() and "consumed" in caught.value.__notes__[0]
+    assert repr(x) == "Array(float32[100], deleted)"
+
+
+def test_a_member_of_an_enum_of_integers_is_static():
+    mode = enum.IntEnum("Mode", "PLAIN DOUBLE")
+    function = ftrans.jit(lambda x, m: x * 2 if m is mode.DOUBLE else x + m)
+    assert [function(5, m) for m in (2, 2, 2, mode.DOUBLE, mode.PLAIN)] == [7, 7, 7, 10, 6]
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(TypeError, match="lose its mask"):
+        ftrans.jit(jnp.sum)(np.ma.array([1.0, 2.0], mask=[True, False]))
+
+
+def test_an_object_whose_jitted_function_calls_it_back_is_freed():
+    class Logger:
+        def __init__(self):
+            self.step = ftrans.jit(lambda x: ftrans.debug.callback(self.log, x))
+
+        def log(self, x):
+            pass
+
+    logger = Logger()
+    for _ in range(3):
+        logger.step(1.0)
+    alive = weakref.ref(logger)
+    del logger
+    gc.collect()
+    assert alive() is None

@@ -61,3 +61,8 @@ def test_integer_arguments_have_float0_cotangents_under_vmap_and_jit(jit):
 
 def test_python_scalars_become_arrays_of_the_default_width():
     assert vmap(lambda x: 1.5)(np.ones(2)).dtype == np.float32
+
+
+def test_no_examples_fail_no_check():
+    found = ftrans.vmap(lambda i: jnp.arange(3.0)[i])(jnp.zeros(0, int))
+    assert found.shape == (0,)

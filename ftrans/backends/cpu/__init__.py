@@ -1,9 +1,14 @@
-"""The CPU back end: native code through llvmlite, which is imported on the first compile."""
+"""The CPU back end: native code through llvmlite, which is imported on the first compile.
 
-import importlib
+`generate` goes from a program to object code: `assemble` walks the schedule, and has `rows`,
+`products` and `scatters` write its kernels, loop by loop in `nests`. `executable` loads the code.
+The native routines that every program shares are `entry`, `driver` and `threads`.
+"""
+
 from typing import Any
 
 from ftrans.array import Concrete
+from ftrans.backends.cpu import loading
 from ftrans.device import Device, Executable, register_platform
 from ftrans.ir import Program
 
@@ -12,16 +17,16 @@ class CpuDevice(Device):
     platform = "cpu"
 
     def compile(self, program: Program, donated: tuple[bool, ...]) -> Executable:
-        return importlib.import_module(f"{__name__}.executable").compile_program(program, donated)
+        return loading.module("executable").compile_program(program, donated)
 
     def describe(self, program: Program, donated: tuple[bool, ...]) -> tuple[Any, str]:
-        return importlib.import_module(f"{__name__}.timing").describe(program, donated)
+        return loading.module("timing").describe(program, donated)
 
     def timed(self, program: Program, schedule: Any, steps: Any) -> Any:
-        return importlib.import_module(f"{__name__}.timing").timed(program, schedule, steps)
+        return loading.module("timing").timed(program, schedule, steps)
 
     def clear_caches(self) -> None:
-        importlib.import_module(f"{__name__}.buffers").release_idle()
+        loading.module("buffers").release_idle()
 
     def put(self, array: Any) -> Concrete:
         return Concrete(array._value("array"), array.type)

@@ -1,7 +1,6 @@
 """A compiled program: its code, its tables, and the builtin that runs them."""
 
 import ctypes
-import importlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from ftrans.array import SCALAR_TYPES, Array, ArrayType, Concrete, HostArray, Literal
 from ftrans.backends import program_cache
-from ftrans.backends.cpu import buffers
+from ftrans.backends.cpu import buffers, loading
 from ftrans.backends.cpu.driver import Assembly, Operation, Plan
 from ftrans.backends.cpu.entry import numpy_function
 from ftrans.backends.cpu.linker import LLVM_VERSION, Library
@@ -170,7 +169,7 @@ def _in_plain_layout(x: Any, type: ArrayType) -> Any:
 def compile_program(program: Program, donated: tuple[bool, ...]) -> CpuExecutable:
     def generate() -> tuple[Assembly, list[bytes]]:
         # A program that is found on disk does not wait for the compiler to be imported.
-        return importlib.import_module(f"{__package__}.generate").generate(program, donated)
+        return loading.module("generate").generate(program, donated)
 
     options = LLVM_VERSION, host_target(), donated
     found = program_cache.remembered("cpu", program, options, generate)

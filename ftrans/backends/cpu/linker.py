@@ -4,7 +4,6 @@ Only code generation runs: the text is already vectorised, and LLVM's optimiser 
 """
 
 import ctypes
-import os
 import re
 import threading
 from collections.abc import Sequence
@@ -14,18 +13,10 @@ from typing import Any, Self
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from ftrans.backends.cpu import loading
 from ftrans.backends.cpu.target import Target
 
 LLVM_VERSION = llvm.llvm_version_info
-
-# A fork must not catch another thread in the middle of using LLVM. llvmlite frees its objects
-# under a lock of its own, which is taken after ours.
-_lock = threading.RLock()
-for _each in (getattr(getattr(ffi.lib, "_lock", None), "_lock", None), _lock):
-    if _each is not None:
-        os.register_at_fork(
-            before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
-        )
 
 
 @cache
@@ -99,7 +90,7 @@ class CodeGenerator:
             generate()
 
     def __enter__(self) -> Self:
-        _lock.acquire()
+        loading.lock.acquire()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -107,7 +98,7 @@ class CodeGenerator:
             for thread in self.threads:
                 thread.join()
         finally:
-            _lock.release()
+            loading.lock.release()
         for result in self.objects:
             if isinstance(result, Exception):
                 raise result
@@ -123,7 +114,7 @@ class Library:
     """Loaded code, which is freed when this object is."""
 
     def __init__(self, objects: Sequence[bytes], target: Target) -> None:
-        with _lock:
+        with loading.lock:
             # Code finds its constants by 32-bit offsets. llvmlite's memory manager keeps the two
             # together, where LLVM's own may put them far apart and then abort the process.
             empty, machine = llvm.parse_assembly(""), _machine(target, 0)
@@ -133,7 +124,7 @@ class Library:
             self.engine.finalize_object()
 
     def address(self, name: str) -> int:
-        with _lock:
+        with loading.lock:
             return self.engine.get_function_address(name)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ftrans.array import Array, Literal, literal
+from ftrans.compiler.rules.accumulating import with_totals_passed_in
 from ftrans.compiler.rules.lifting import lift_products_of_slices, scan_with_sums_lifted
 from ftrans.compiler.rules.products import with_transposes_folded
 from ftrans.compiler.rules.ranges import declare_range
@@ -44,6 +45,7 @@ def simplify_branches(index: Array, *operands: Array, branches: Sequence[Program
     outer = current()
     if not outer.final:
         return None
+    branches = [with_totals_passed_in(branch, operands) for branch in branches]
     parts = [simplified(partial(run, b, *operands), (), Simplifier(outer.hints)) for b in branches]
     shared = {id(x): x for _, captured in parts for x in captured}
     programs = []
@@ -78,6 +80,7 @@ def simplify_while(*operands: Array, body: Program, constants: int, carries: int
         return None
     changing = [True, *_changing(body, constants, carries)[1:]]
     still, moving = partition(changing, carry)
+    body = with_totals_passed_in(body, fixed)
 
     def step(*values: Array) -> list[Array]:
         return chosen(changing, run(body, *fixed, *merge(changing, still, values)))
@@ -108,7 +111,7 @@ def simplify_scan(
     # Tracing the body once more inlines its calls, and hoists what no step changes.
     types = [x.type for x in carry] + [sliced_type(x.type) for x in arrays]
     flat, captured = simplified(step, types, Simplifier(current().hints, in_loop=True, final=False))
-    flat = with_transposes_folded(flat)
+    flat = with_totals_passed_in(with_transposes_folded(flat), captured)
     flat, arrays = lift_products_of_slices(flat, captured, len(carry), arrays, length)
 
     def as_while(body: Program, carry: list[Array]) -> list[Array]:

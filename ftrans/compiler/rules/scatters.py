@@ -1,4 +1,4 @@
-"""Rules for the transposes of indexing and windows, which put a few values among many zeros."""
+"""Rules for updates of a few values, and for the gradients that put a few among many zeros."""
 
 import math
 from itertools import accumulate, pairwise
@@ -8,25 +8,21 @@ from ftrans.array import Array, Literal, Shape, literal
 from ftrans.compiler.simplifier import Made, is_filled_with, made, requested, rewrites
 from ftrans.ir import atom_key
 from ftrans.primitives import elementwise as ew
-from ftrans.primitives.contraction import contract
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
 from ftrans.primitives.shapes import (
-    broadcast,
     concatenate,
     iota_along,
-    move_axis,
-    pad,
-    permute,
-    reduce_sum,
     replaced,
     reshape,
-    reverse,
     slice_axis,
 )
-from ftrans.primitives.windows import Window, Windows, overlap_add, sliding_windows
 from ftrans.promotion import int64
+from ftrans.pytrees import cut
+from ftrans.trace import live_interpreters
 
 _MOST_TERMS = 16  # a rule that looked at more would take time quadratic in a program's length
+_SMALLEST_UPDATED = 65  # fewer elements are gone over in a few instructions
+_SLIVERS = 16  # a piece is a sliver if this many fit in the whole
 
 
 @rewrites(scatter)
@@ -73,17 +69,81 @@ def _sparse_terms(x: Array) -> list[Made]:
     terms, pending = list[Made](), [x]
     while pending:
         term = pending.pop()
+        if term.shape != x.shape or len(terms) + len(pending) > _MOST_TERMS:
+            return []
         primitive, operands, params = made(term)
         adds = primitive is dynamic_update or (primitive is scatter and params["combiner"] == "add")
-        if not adds or term.shape != x.shape or len(terms) + len(pending) > _MOST_TERMS:
-            return []
-        if is_filled_with(operands[0], 0):
+        if primitive is concatenate and (update := _as_update(term)) is not None:
+            terms.append(update)
+        elif adds and is_filled_with(operands[0], 0):
             terms.append(made(term))
-        elif requested(term).primitive is ew.add:
+        elif adds and requested(term).primitive is ew.add:
             pending += requested(term).operands
         else:
             return []
     return terms
+
+
+def _as_update(padded: Array) -> Made | None:
+    """In a loop, a sliver between zeros, which is the gradient of `x[0]`, as an update of zeros."""
+    _, pieces, params = made(padded)
+    axis, own = params["axis"], [not is_filled_with(piece, 0) for piece in pieces]
+    if sum(own) != 1 or not any(getattr(each, "in_loop", False) for each in live_interpreters()):
+        return None
+    before, (sliver,), _ = cut(pieces, own.index(True), 1)
+    if padded.size < _SMALLEST_UPDATED or _SLIVERS * sliver.size > padded.size:
+        return None
+    corner = replaced((0,) * padded.ndim, axis, sum(piece.shape[axis] for piece in before))
+    return Made(dynamic_update, [padded, sliver, *(literal(start, int64) for start in corner)])
+
+
+@rewrites(ew.select)
+def update_where(condition: Array, x: Array, y: Array) -> Array | None:
+    """select(c, y with an update, y) -> y with select(c, the update, what is there).
+
+    That is how a mapped loop or branch fills a buffer. The update can then be made in place.
+    """
+    if x.shape != y.shape or condition.ndim > x.ndim or x.size < _SMALLEST_UPDATED:
+        return None
+    if _is_updated(y, x, condition):
+        condition, x, y = ew.bit_not(condition), y, x
+    elif not _is_updated(x, y, condition):
+        return None
+    primitive, (base, update, *indices), params = made(x)
+    if base is not y:
+        base = ew.select(condition, base, y)
+    if primitive is dynamic_update:
+        old = dynamic_slice(base, indices, update.shape)
+        return dynamic_update(base, ew.select(condition, update, old), indices)
+    batch, combiner = params["batch"], params["combiner"]
+    leading = _padded_shape(condition, x)[:batch]
+    by_row = reshape(condition, (*leading, *[1] * (update.ndim - batch)))
+    idle = gather(base, indices, batch) if combiner == "set" else literal(-0.0, x.dtype)
+    return scatter(base, ew.select(by_row, update, idle), indices, combiner, batch)
+
+
+def _padded_shape(condition: Array, x: Array) -> Shape:
+    return (1,) * (x.ndim - condition.ndim) + condition.shape
+
+
+def _is_updated(x: Array, original: Array, condition: Array) -> bool:
+    """Whether `x` is `original` after a few small updates that `condition` can be applied to."""
+    varying = [axis for axis, extent in enumerate(_padded_shape(condition, x)) if extent > 1]
+    if any(condition.shape[axis - x.ndim] != x.shape[axis] for axis in varying):
+        return False
+    for _ in range(_MOST_TERMS):
+        primitive, operands, params = made(x)
+        if primitive is dynamic_update:
+            fits = all(operands[1].shape[axis] == x.shape[axis] for axis in varying)
+        elif primitive is scatter and params["combiner"] in ("set", "add"):
+            fits = all(axis < params["batch"] for axis in varying) and x.type.kind != "c"
+        else:
+            return False
+        if not fits or 2 * operands[1].size > x.size:
+            return False
+        if (x := operands[0]) is original:
+            return True
+    return False
 
 
 @rewrites(ew.add)
@@ -114,74 +174,3 @@ def add_zero_twice(x: Array, y: Array) -> Array | None:
             if atom_key(zero) in earlier:
                 return inner
     return None
-
-
-@rewrites(overlap_add)
-def transposed_convolution(x: Array, *, windows: Windows, shape: Shape) -> Array | None:
-    """overlap_add(g * w) -> windows(pad(g)) * reverse(w), at stride 1.
-
-    The sums are regrouped, and take in the zeros of the padding. As in the forward convolution,
-    those make NaN of an infinite weight.
-    """
-    primitive, operands, params = requested(x)
-    if primitive is not contract or any(window.stride != 1 for window in windows):
-        return None
-    labels = params["labels"]
-    result, within = labels.result[: len(shape)], labels.result[len(shape) :]
-    moving = [result[window.axis] for window in windows]
-    for side in (0, 1):
-        image, image_labels = operands[side], labels[side]
-        taps, tap_labels = operands[1 - side], labels[1 - side]
-        if set(moving) & set(tap_labels) or set(within) & set(image_labels):
-            continue
-        own = [
-            w._replace(axis=image_labels.index(label))
-            for w, label in zip(windows, moving, strict=True)
-        ]
-        widths = [(0, 0, 0)] * image.ndim
-        for window in own:
-            widths[window.axis] = (window.span - 1, window.span - 1, 0)
-        patches = sliding_windows(pad(image, literal(0, x.dtype), widths), own)
-        flipped = reverse(taps, [tap_labels.index(label) for label in within])
-        return contract(
-            patches, flipped, (image_labels + within, tap_labels, result), params["precision"]
-        )
-    return None
-
-
-@rewrites(overlap_add)
-def overlap_add_by_axis(x: Array, *, windows: Windows, shape: Shape) -> Array:
-    if not x.size:
-        return broadcast(literal(0, x.dtype), shape)
-    x = ew.add(x, 0)  # every sum starts from +0
-    for window in reversed(windows):
-        tiled = window.stride == window.size and window.dilation == 1
-        x = (_untile if tiled else _gather_overlaps)(x, window, shape[window.axis])
-    return x
-
-
-def _untile(x: Array, window: Window, extent: int) -> Array:
-    """Windows that lie side by side only need their two axes joined."""
-    axis = window.axis
-    covered = x.shape[axis] * window.size
-    x = reshape(move_axis(x, x.ndim - 1, axis + 1), replaced(x.shape[:-1], axis, covered))
-    widths = [(0, extent - covered if other == axis else 0, 0) for other in range(x.ndim)]
-    return pad(x, literal(0, x.dtype), widths)
-
-
-def _gather_overlaps(x: Array, window: Window, extent: int) -> Array:
-    """Each element sums what the windows that cover it hold for it."""
-    axis, size, stride, dilation = window
-    candidates = -(-size // stride) if dilation == 1 else size
-    grid = extent, candidates
-    place, within = iota_along(grid, 0), iota_along(grid, 1)
-    if dilation == 1:
-        within = ew.add(ew.rem(place, stride), ew.mul(within, stride))
-    start = ew.sub(place, ew.mul(within, dilation))
-    number = ew.div(start, stride)
-    valid = ew.bit_and(ew.eq(ew.mul(number, stride), start), ew.lt(within, size))
-    valid = ew.bit_and(valid, ew.bit_and(ew.ge(number, 0), ew.lt(number, x.shape[axis])))
-    rest = [other for other in range(x.ndim - 1) if other != axis]
-    found = gather(permute(x, [axis, x.ndim - 1, *rest]), [number, broadcast(within, grid)])
-    found = ew.select(reshape(valid, (*grid, *[1] * len(rest))), found, 0)
-    return reduce_sum(move_axis(move_axis(found, 1, found.ndim - 1), 0, axis), [found.ndim - 1])

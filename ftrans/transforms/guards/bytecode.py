@@ -7,6 +7,7 @@ understood makes guards broader, not blind.
 
 import dis
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -54,8 +55,8 @@ _IN_PLACE_OPERATORS, _SUBSCRIPT_OPERATOR = range(13, 26), 26
 
 # With one of these, code can read attributes that it does not name.
 _REFLECTIVE = frozenset(
-    {"__dict__", "__getattribute__", "asdict", "astuple", "attrgetter", "copy", "deepcopy"}
-    | {"methodcaller", "replace", "setattr", "vars"}
+    {"__dict__", "__getattribute__", "asdict", "astuple", "attrgetter", "methodcaller", "setattr"}
+    | {"vars"}
 )
 # With one of these, code can see the order of a dict's keys.
 _ITERATING = frozenset(
@@ -77,7 +78,7 @@ class Reads:
     stores: set[str] = field(default_factory=set)  # globals, cells and attributes that it assigns
     reflective: bool = False
     iterates: bool = False
-    evaluates: bool = False  # it finds globals by text, with `globals()` or `eval`
+    evaluates: bool = False  # it finds globals by text, as with `globals()` or `eval`
     texts: set[str] = field(default_factory=set)  # its string constants
 
     def include(self, other: "Reads") -> None:
@@ -89,10 +90,10 @@ class Reads:
         self.iterates |= other.iterates
 
     def add_loose(self, path: Path) -> None:
-        while path and path[0][0] != ATTRIBUTE:
-            path = path[1:]
-        if path:
-            self.loose[path] = None
+        """In `node.config.rate`, `node` may be new and yet hold a `config` that is guarded."""
+        for start, (kind, _) in enumerate(path):
+            if kind == ATTRIBUTE:
+                self.loose[path[start:]] = None
 
 
 def instructions(code: CodeType) -> list[Instruction]:
@@ -170,20 +171,21 @@ def _named_attribute(code: list[Instruction], start: int) -> str | None:
     end = _path_at(code, start + 1)[1]
     action, name = code[end]
     is_whole = code[end + 1][0] == "call" or (
-        code[end + 1][0] in ("constant", "local") and code[end + 2][0] == "call"
+        code[end + 1][0] in ("constant", "local", "global", "cell") and code[end + 2][0] == "call"
     )
     return name if action == "constant" and isinstance(name, str) and is_whole else None
 
 
 def _counters(code: list[Instruction]) -> set[Instruction]:
-    """The variables that the code bumps, as in `calls += 1`."""
-    return {
+    """The variables that the code reads only to bump them, as in `calls += 1`."""
+    bumps = Counter(
         (action.removeprefix("store "), name)
         for (before, operator), (action, name) in pairwise(code)
         if action in ("store global", "store cell")
         and before == "operator"
         and operator in _IN_PLACE_OPERATORS
-    }
+    )
+    return {load for load, count in bumps.items() if code.count(load) == count}
 
 
 def _add_read(reads: Reads, code: list[Instruction], start: int, counters: set[Instruction]) -> int:
@@ -230,6 +232,11 @@ def _add_own_reads(reads: Reads, code: list[Instruction]) -> None:
         position += 1
 
 
+def _finds_globals_by_text(read: tuple[str, Path]) -> bool:
+    name, path = read
+    return name in ("eval", "globals") or (name, path[:1]) == ("sys", ((ATTRIBUTE, "modules"),))
+
+
 @lru_cache(maxsize=2048)
 def reads_of(code: CodeType) -> Reads:
     reads = Reads(
@@ -238,7 +245,9 @@ def reads_of(code: CodeType) -> Reads:
         texts={constant for constant in code.co_consts if isinstance(constant, str)},
     )
     _add_own_reads(reads, instructions(code))
-    reads.evaluates = any(name in ("eval", "globals") for name, _ in reads.globals)
+    reads.evaluates = any(map(_finds_globals_by_text, reads.globals))
+    if "AttributeError" in code.co_names:
+        reads.optional.update(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             inner = reads_of(constant)

@@ -45,6 +45,10 @@ def read_length(holder: Any, _: None) -> int:
     return len(holder)
 
 
+def read_is_unused(cached_function: Any, _: None) -> bool:
+    return not cached_function.cache_info().currsize
+
+
 def read_members(holder: Any, _: None) -> tuple[Any, ...]:
     """The elements of a container, or the keys of a dict."""
     return tuple(holder)
@@ -96,8 +100,11 @@ class Guard:
     def place(self) -> Hashable:
         return id(self.holder), self.read, self.key
 
+    def current(self) -> Any:
+        return self.read(self.holder, self.key)
+
     def holds(self) -> bool:
-        return same(self.read(self.holder, self.key), self.expected)
+        return same(self.current(), self.expected)
 
     def source(self, name_of: Callable[[Any], str]) -> str:
         """A Python expression that is true if the guard holds, and otherwise is false or raises.

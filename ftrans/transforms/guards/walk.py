@@ -12,6 +12,7 @@ import gc
 import operator
 import re
 import sys
+import threading
 import weakref
 from collections import deque
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
@@ -44,6 +45,7 @@ MOST_ARRAY_BYTES = 1 << 20
 MOST_ELEMENTS = 1 << 17
 # A longer container is compared in one go, which is slower but needs less generated code.
 _MOST_SEPARATE_ELEMENTS = 32
+_LONGEST_LABEL = 200  # along a linked list they would grow without end
 
 _OUR_CONSTANTS = (Array, ArrayType, Device, Interpreter, Primitive, Program, pytrees.Structure)
 _CONSTANTS = (*SCALARS, type(None), np.dtype, *_OUR_CONSTANTS)
@@ -52,8 +54,9 @@ _MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray, array.array)
 _DICT_VIEWS: Any = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _WRITING_METHODS = frozenset({"add", "append", "appendleft", "clear", "extend", "insert", "update"})
 _ARRAY_METADATA = frozenset({"dtype", "ndim", "shape", "size"})
-# Where the standard library's wrappers keep the function that they wrap.
-_WRAPPED = ("__wrapped__", "__func__", "func", "fget")
+# Where the wrappers of Python and NumPy keep the function that they wrap.
+_WRAPPED = ("__wrapped__", "__func__", "func", "fget", "dispatcher", "pyfunc")
+_CACHED_FUNCTION = type(functools.cache(int))
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 # These tend to read every attribute, and seldom run in a trace.
 _BYSTANDERS = frozenset(
@@ -68,11 +71,22 @@ def _is(value: Any, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
+def _is_constant(value: Any) -> bool:
+    """A number or a string of the user's own class, such as an enum, has methods and attributes."""
+    kind = type(value)
+    if kind in (float, int, str):  # there may be very many of these
+        return True
+    return issubclass(kind, _CONSTANTS) and origin_of_class(kind) is not Origin.USER
+
+
 def _definitions(kind: type, name: str) -> list[Any]:
     return [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
 
 
 def own_attributes(value: Any) -> dict[str, Any]:
+    if _is(value, threading.local):
+        return vars(value)
+
     try:
         found = object.__getattribute__(value, "__dict__")
     except AttributeError:
@@ -101,26 +115,29 @@ class Walk:
         self._guard_arrays()
 
     def _run(self) -> None:
-        tried: dict[int, int] = {}  # how many of the loose paths each object has met
-        opened = 0
+        met_objects = met_paths = opened = 0  # those before these numbers have met each other
         while True:
             while self._waiting:
                 self._visit(*self._waiting.popleft())
-            paths, objects = list(self.reads.loose), list(self._objects)
-            for value, label in objects:
-                for path in paths[tried.get(id(value), 0) :]:
-                    if self._may_have(value, path[0][1]):
-                        self._follow(value, path, label)
-                tried[id(value)] = len(paths)
+            paths, objects = list(self.reads.loose), self._objects
+            if len(paths) > met_paths:
+                self._try_paths(objects[:met_objects], paths[met_paths:])
+            self._try_paths(objects[met_objects:], paths)
+            met_objects, met_paths = len(objects), len(paths)
             if self.reads.reflective:
                 for value, label in objects[opened:]:
                     self._open_to_reflection(value, label)
                 opened = len(objects)
             for namespace in self._searched.values():
                 self._guard_names_in_texts(namespace)
-
             if not self._waiting and len(paths) == len(self.reads.loose):
                 return
+
+    def _try_paths(self, objects: Sequence[tuple[Any, str]], paths: Sequence[Path]) -> None:
+        for value, label in objects:
+            for path in paths:
+                if self._may_have(value, path[0][1]):
+                    self._follow(value, path, label)
 
     def _guard_names_in_texts(self, namespace: dict[str, Any]) -> None:
         """The key of `globals()[key]`, or the text for `eval`, is probably among those reached."""
@@ -140,13 +157,13 @@ class Walk:
     def _escape(self, value: Any, label: str) -> None:
         if type(value) is str:
             self._texts.add(value)
-        elif value is not MISSING and id(value) not in self._escaped and not _is(value, _CONSTANTS):
+        elif value is not MISSING and id(value) not in self._escaped and not _is_constant(value):
             self._escaped[id(value)] = value
-            self._waiting.append((value, label))
+            self._waiting.append((value, label[-_LONGEST_LABEL:]))
 
     def _follow(self, value: Any, path: Path, label: str) -> None:
         for position, (kind, key) in enumerate(path):
-            if value is MISSING or _is(value, _CONSTANTS):
+            if value is MISSING or _is_constant(value):
                 break
             if kind == ATTRIBUTE:
                 value, label = self._attribute(value, key, label), f"{label}.{key}"
@@ -201,6 +218,10 @@ class Walk:
         is_users = origin_of_class(kind) is Origin.USER
         if is_class and not is_users:
             return MISSING
+        for base in kind.__mro__[1:] if is_users and len(definitions) > 1 else ():
+            # `super()` reads what is overridden.
+            if name in vars(base) and origin_of_class(base) is Origin.USER:
+                self._escape(self._guard(checks.read_attribute, base, name, full_label), full_label)
         if type(found) is MethodDescriptorType and name in _WRITING_METHODS:
             return MISSING
         own = {} if is_class else own_attributes(value)
@@ -240,20 +261,40 @@ class Walk:
             self._escape(value(), f"{label}()")
         elif _is(value, (operator.attrgetter, operator.methodcaller)):
             self.reads.reflective = True
+        elif type(value) is memoryview:
+            self._escape(value.obj, label)
         elif _is(value, np.ndarray):
             self._arrays.append((value, label))
+            for element in value.flat if value.dtype == object else ():
+                self._escape(element, f"an element of {label}")
         elif _is(value, ModuleType):
             if origin_of_globals(vars(value)) is Origin.USER:
                 self._objects.append((value, label))
         elif _is(value, type):
             if origin_of_class(value) is Origin.USER:
-                self._objects.append((value, label))
-                self._visit_implicit_methods(value, value, label)
+                self._visit_class(value, label)
         else:
             if _is(value, (tuple, frozenset, *_MUTABLE_CONTAINERS)):
                 self._visit_container(value, label)
             if type(value) not in (tuple, frozenset, *_MUTABLE_CONTAINERS):
                 self._visit_instance(value, label)
+
+    def _visit_class(self, kind: type, label: str) -> None:
+        self._objects.append((kind, label))
+        self._visit_implicit_methods(kind, kind, label)
+        self._escape(type(kind), f"type({label})")
+        if (handler := pytrees.node_handler(kind)) is not None:
+            self._escape(handler.flatten_func, label)
+            self._escape(handler.unflatten_func, label)
+
+    def _visit_cached_results(self, function: Any, label: str) -> None:
+        """A function under `functools.cache` may hand out the same settings again and again."""
+        if checks.read_is_unused(function, None):  # then look again if the trace calls it
+            self._guard(checks.read_is_unused, function, None, f"the cache of {label}")
+        for held in gc.get_referents(function):
+            for result in list(held.values()) if type(held) is dict else [held]:
+                if not callable(result) and _has_users_attributes(type(result)):
+                    self._escape(result, f"{label}()")
 
     def _visit_function(self, function: Any, label: str) -> None:
         code, namespace = function.__code__, function.__globals__
@@ -271,8 +312,7 @@ class Walk:
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._follow(self._guard(checks.read_attribute, function, name, label), (), label)
-        if vars(function):
-            self._objects.append((function, label))
+        self._objects.append((function, label))
         reads = reads_of(code)
         for name, path in reads.globals:
             self._follow(self._guard(checks.read_entry, namespace, name, name), path, name)
@@ -305,7 +345,10 @@ class Walk:
             if is_dict and not separately:
                 separately = self._guard(checks.read_values, value, None, label) is MISSING
         for key, element in items:
-            if separately or type(element) is str or not _is(element, _CONSTANTS):
+            if is_dict and not as_attributes and type(key) is not str:
+                self._escape(key, f"a key of {label}")
+
+            if separately or type(element) is str or not _is_constant(element):
                 name = f"{label}.{key}" if as_attributes else f"{label}[{key!r}]"
                 if separately:
                     read = checks.read_entry if is_dict else checks.read_element
@@ -319,8 +362,13 @@ class Walk:
             self._escape(value.func, label)
             self._escape(value.args, f"{label}.args")
             self._escape(value.keywords, f"{label}.keywords")
-        elif _is(value, (property, staticmethod, classmethod)):
-            self._escape(value.fget if _is(value, property) else value.__func__, label)
+        elif _is(value, property):
+            self._escape(value.fget, label)
+            self._escape(value.fset, label)
+        elif _is(value, (staticmethod, classmethod)):
+            self._escape(value.__func__, label)
+        elif kind is _CACHED_FUNCTION:
+            self._visit_cached_results(value, label)
         for name in _WRAPPED:
             if name in own and (origin is not Origin.USER or name == "__wrapped__"):
                 self._escape(own[name], label)
@@ -365,14 +413,14 @@ class Walk:
 
     def _open_to_reflection(self, value: Any, label: str) -> None:
         kind = value if _is(value, type) else type(value)
-        is_users = origin_of_class(kind) is Origin.USER
         if _is(value, ModuleType):
+            self._searched[id(vars(value))] = vars(value)
             names = [name for name, held in vars(value).items() if _is(held, SCALARS)]
-        elif is_users or kind.__name__.endswith("Namespace"):
+        elif _has_users_attributes(kind):
             bases = [base for base in kind.__mro__ if origin_of_class(base) is Origin.USER]
             names = [name for base in bases for name in vars(base)]
-            if own := own_attributes(value):
-                self._visit_container(own, label, as_attributes=True)
+            if kind.__dictoffset__ and value is not kind:
+                self._visit_container(own_attributes(value), label, as_attributes=True)
         else:
             return
         for name in names:
@@ -387,6 +435,10 @@ class Walk:
             self._guard(checks.read_array if in_full else checks.read_sample, held, None, label)
             if not in_full:
                 self.sampled.append(label)
+
+
+def _has_users_attributes(kind: type) -> bool:
+    return origin_of_class(kind) is Origin.USER or kind.__name__.endswith("Namespace")
 
 
 def _is_read_by_library(kind: type, origin: Origin) -> bool:

@@ -4,12 +4,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ftrans.array import is_array_like
 from ftrans.trace import Tracer
 from ftrans.transforms.guards import checks
+from ftrans.transforms.guards.bytecode import Reads
 from ftrans.transforms.guards.checks import MISSING, Guard
 from ftrans.transforms.guards.walk import Walk, own_attributes
 
 Roots = Sequence[tuple[str, Any]]
+_READERS_OF_ONE_PLACE = (
+    checks.read_attribute,
+    checks.read_cell,
+    checks.read_entry,
+    checks.read_element,
+)
 
 
 @dataclass(eq=False)
@@ -19,9 +27,12 @@ class Guards:
     roots: Roots
     each: list[Guard]
     sampled: list[str]  # the labels of what is compared only in part
-    sees_dict_order: bool
-    assigned: set[str]  # the names that the code assigns
+    reads: Reads  # of all the code that was reached
     written: set[Hashable] = field(default_factory=set)
+
+    @property
+    def sees_dict_order(self) -> bool:
+        return self.reads.iterates
 
     def for_arguments(self, stand_ins: Sequence[tuple[Any, Any]]) -> list[Guard]:
         """`stand_ins` pairs static arguments of the trace with the equal ones of another call."""
@@ -33,19 +44,32 @@ class Guards:
         }
         return [replace(g, holder=holders.get(id(g.holder), g.holder)) for g in self.each]
 
-    def without_own_writes(self) -> "Guards | None":
+    def without_own_writes(self, on_every_call: bool = False) -> "Guards | None":
         """Call this when the function has just run: what has changed, it wrote itself.
 
-        Returns `None` if a variable changed that the function never assigns. Another thread did
-        that, and there is no telling which value the trace saw.
+        What tracing sets is guarded from now on, unless it is a counter or a log. What callbacks
+        write `on_every_call` never is. Returns `None` if the trace may not be used again.
         """
         changed = [guard for guard in self.each if not guard.holds()]
         if not changed:
             return self
-        if any(_is_variable(guard) and guard.key not in self.assigned for guard in changed):
+        # Then there is no telling which value the trace saw.
+        if any(map(self._was_changed_by_another_thread, changed)):
             return None
-        written = {guard.place for guard in changed if not _was_initialised(guard)}
+        # After `self.key, key = split(self.key)`, another trace finds the leak and says so.
+        if any(is_array_like(guard.expected) and _has_leaked(guard) for guard in changed):
+            return None
+        written = {guard.place for guard in changed if on_every_call or not _was_set(guard)}
         return watch(self.roots, self.written | written)
+
+    def _was_changed_by_another_thread(self, guard: Guard) -> bool:
+        if guard.key in self.reads.stores:
+            return False
+        if guard.read is checks.read_attribute:
+            was_filled = guard.expected is MISSING  # as by `functools.cached_property`
+            return not was_filled and not self.reads.reflective
+        is_global = guard.read is checks.read_entry and "__builtins__" in guard.holder
+        return is_global or guard.read is checks.read_cell
 
 
 def watch(roots: Roots, written: set[Hashable] | None = None) -> Guards:
@@ -53,15 +77,16 @@ def watch(roots: Roots, written: set[Hashable] | None = None) -> Guards:
     written = written or set()
     walk = Walk(roots, written)
     guards = list(walk.guards.values())
-    return Guards(roots, guards, walk.sampled, walk.reads.iterates, walk.reads.stores, written)
+    return Guards(roots, guards, walk.sampled, walk.reads, written)
 
 
-def _is_variable(guard: Guard) -> bool:
-    is_global = guard.read is checks.read_entry and "__builtins__" in guard.holder
-    return is_global or guard.read is checks.read_cell
+def _has_leaked(guard: Guard) -> bool:
+    """Whether the trace has put a traced value in the place of a known one."""
+    return isinstance(guard.current(), Tracer) and not isinstance(guard.expected, Tracer)
 
 
-def _was_initialised(guard: Guard) -> bool:
-    """Whether the place was filled on first use. From then on it is only read, unlike a counter."""
-    was_empty = guard.expected is None or guard.expected is MISSING
-    return was_empty and not isinstance(guard.read(guard.holder, guard.key), (int, Tracer))
+def _was_set(guard: Guard) -> bool:
+    """Whether the place got a value that is only read from then on, unlike a counter or a log."""
+    old, new = guard.expected, guard.current()
+    is_count = type(new) is int and (old is MISSING or type(old) is int)
+    return guard.read in _READERS_OF_ONE_PLACE and not is_count and not isinstance(new, Tracer)

@@ -279,3 +279,21 @@ products = ftrans.jit(lambda x: (x @ x * 1.5 + 0.25) @ x - 0.75)
 print(products(np.ones((48, 48), np.float32))[0, 0])
 """
     assert float(run_script(script, FTRANS_CACHE_DIR="")) == (48 * 1.5 + 0.25) * 48 - 0.75
+
+
+@linux_only
+def test_fork_while_another_thread_imports_the_back_end():
+    script = """
+import signal, warnings
+warnings.filterwarnings("ignore", ".*fork")
+first = threading.Thread(target=ftrans.jit(jnp.sin), args=(1.0,))
+first.start()
+while "llvmlite" not in sys.modules:
+    time.sleep(0.001)
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(int(ftrans.jit(lambda x: x + 4)(3)))
+first.join()
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert run_script(script, FTRANS_CACHE_DIR="") == "7"
