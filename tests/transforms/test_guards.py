@@ -865,3 +865,20 @@ def test_an_attribute_that_another_thread_sets_while_tracing_stays_guarded():
         return x * rate
 
     assert (function(1.0), function(1.0)) == (1, 2)
+
+
+def test_counts_logs_and_flags_that_functions_write_cause_no_retracing():
+    state = types.SimpleNamespace(seconds=0.0, log=(), training=False)
+
+    def mode(training):
+        def function(x):
+            state.seconds, state.log = state.seconds + 0.5, state.log + (training,)
+            state.training = training
+            return x * (2 if state.training else 1)
+
+        return ftrans.jit(function)
+
+    train, evaluate = mode(True), mode(False)
+    for _ in range(4):
+        assert (train(1.0), evaluate(1.0)) == (2, 1)
+    assert state.log == (True, False)

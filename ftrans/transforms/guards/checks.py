@@ -95,6 +95,7 @@ class Guard:
     key: Any
     expected: Any
     label: str
+    also: Any = None  # what it held before the trace itself set it, which will do too
 
     @property
     def place(self) -> Hashable:
@@ -104,13 +105,16 @@ class Guard:
         return self.read(self.holder, self.key)
 
     def holds(self) -> bool:
-        return same(self.current(), self.expected)
+        found = self.current()
+        return same(found, self.expected) or (self.also is not None and same(found, self.also))
 
     def source(self, name_of: Callable[[Any], str]) -> str:
         """A Python expression that is true if the guard holds, and otherwise is false or raises.
 
         `name_of` gives a name by which the expression can refer to an object.
         """
+        if self.also is not None:
+            return f"{name_of(self)}.holds()"
         holder, read, expected = name_of(self.holder), self.read, self.expected
         if read in (read_array, read_sample):
             return f"{name_of(read)}({holder}, None) == {name_of(expected)}"

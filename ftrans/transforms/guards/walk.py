@@ -12,10 +12,9 @@ import gc
 import operator
 import re
 import sys
-import threading
 import weakref
 from collections import deque
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from types import (
     BuiltinMethodType,
@@ -31,13 +30,19 @@ from typing import Any
 import numpy as np
 
 from ftrans import pytrees
-from ftrans.array import Array, ArrayType
-from ftrans.device import Device
-from ftrans.ir import Program
-from ftrans.trace import Interpreter, Primitive
 from ftrans.transforms.guards import checks
 from ftrans.transforms.guards.bytecode import ATTRIBUTE, ITEM, Path, Reads, reads_of
 from ftrans.transforms.guards.checks import MISSING, Guard, Reader
+from ftrans.transforms.guards.objects import (
+    definitions_of,
+    has_users_attributes,
+    implicit_methods,
+    is_a,
+    is_constant,
+    is_read_by_library,
+    own_attributes,
+    slots_of,
+)
 from ftrans.transforms.guards.origins import Origin, origin_of_class, origin_of_globals
 from ftrans.transforms.static import SCALARS
 
@@ -47,8 +52,6 @@ MOST_ELEMENTS = 1 << 17
 _MOST_SEPARATE_ELEMENTS = 32
 _LONGEST_LABEL = 200  # along a linked list they would grow without end
 
-_OUR_CONSTANTS = (Array, ArrayType, Device, Interpreter, Primitive, Program, pytrees.Structure)
-_CONSTANTS = (*SCALARS, type(None), np.dtype, *_OUR_CONSTANTS)
 _COMPUTED = object()  # stands for a value that only running the user's code could give
 _MUTABLE_CONTAINERS = (list, dict, set, deque, bytearray, array.array)
 _DICT_VIEWS: Any = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
@@ -57,41 +60,6 @@ _ARRAY_METADATA = frozenset({"dtype", "ndim", "shape", "size"})
 # Where the wrappers of Python and NumPy keep the function that they wrap.
 _WRAPPED = ("__wrapped__", "__func__", "func", "fget", "dispatcher", "pyfunc")
 _CACHED_FUNCTION = type(functools.cache(int))
-_CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
-# These tend to read every attribute, and seldom run in a trace.
-_BYSTANDERS = frozenset(
-    {"__annotate__", "__annotate_func__", "__del__", "__delattr__", "__eq__", "__getstate__"}
-    | {"__hash__", "__init_subclass__", "__reduce__", "__replace__", "__repr__", "__setattr__"}
-    | {"__setstate__", "__str__"}
-)
-
-
-def _is(value: Any, kinds: Any) -> bool:
-    """`isinstance`, without asking a proxy for its `__class__`."""
-    return issubclass(type(value), kinds)
-
-
-def _is_constant(value: Any) -> bool:
-    """A number or a string of the user's own class, such as an enum, has methods and attributes."""
-    kind = type(value)
-    if kind in (float, int, str):  # there may be very many of these
-        return True
-    return issubclass(kind, _CONSTANTS) and origin_of_class(kind) is not Origin.USER
-
-
-def _definitions(kind: type, name: str) -> list[Any]:
-    return [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
-
-
-def own_attributes(value: Any) -> dict[str, Any]:
-    if _is(value, threading.local):
-        return vars(value)
-
-    try:
-        found = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return found if isinstance(found, dict) else {}
 
 
 class Walk:
@@ -157,13 +125,13 @@ class Walk:
     def _escape(self, value: Any, label: str) -> None:
         if type(value) is str:
             self._texts.add(value)
-        elif value is not MISSING and id(value) not in self._escaped and not _is_constant(value):
+        elif value is not MISSING and id(value) not in self._escaped and not is_constant(value):
             self._escaped[id(value)] = value
             self._waiting.append((value, label[-_LONGEST_LABEL:]))
 
     def _follow(self, value: Any, path: Path, label: str) -> None:
         for position, (kind, key) in enumerate(path):
-            if value is MISSING or _is_constant(value):
+            if value is MISSING or is_constant(value):
                 break
             if kind == ATTRIBUTE:
                 value, label = self._attribute(value, key, label), f"{label}.{key}"
@@ -171,7 +139,7 @@ class Walk:
                 value, label = self._item(value, key, label), f"{label}[{key!r}]"
             elif type(value) in _MUTABLE_CONTAINERS:
                 value = self._guard(checks.read_length, value, None, f"len({label})")
-            elif _is(value, np.ndarray):
+            elif is_a(value, np.ndarray):
                 value = self._attribute(value, "shape", label)
             if value is _COMPUTED:
                 self.reads.add_loose(path[position + 1 :])
@@ -195,37 +163,35 @@ class Walk:
     def _may_have(self, value: Any, name: str) -> bool:
         if name in self.reads.optional or name in own_attributes(value):
             return True
-        kind = value if _is(value, type) else type(value)
+        kind = value if is_a(value, type) else type(value)
         return any(name in vars(base) for base in kind.__mro__)
 
     def _attribute(self, value: Any, name: str, label: str) -> Any:
         """Guard `value.name` and return it, or `_COMPUTED` if only running code could tell."""
         full_label = f"{label}.{name}"
-        if _is(value, ModuleType):
+        if is_a(value, ModuleType):
             if origin_of_globals(vars(value)) is not Origin.USER:
                 return MISSING
             if name == "__dict__":
                 return vars(value)
             return self._guard(checks.read_entry, vars(value), name, full_label)
-        if _is(value, np.ndarray):
+        if is_a(value, np.ndarray):
             if name in _ARRAY_METADATA:
                 return self._guard(checks.read_attribute, value, name, full_label)
             return self._computed_from(value, label)
-        is_class = _is(value, type)
+        is_class = is_a(value, type)
         kind = value if is_class else type(value)
-        definitions = _definitions(kind, name)
+        definitions = definitions_of(kind, name)
         found = definitions[0] if definitions else MISSING
         is_users = origin_of_class(kind) is Origin.USER
         if is_class and not is_users:
             return MISSING
-        for base in kind.__mro__[1:] if is_users and len(definitions) > 1 else ():
-            # `super()` reads what is overridden.
-            if name in vars(base) and origin_of_class(base) is Origin.USER:
-                self._escape(self._guard(checks.read_attribute, base, name, full_label), full_label)
+        if is_users and len(definitions) > 1:
+            self._guard_overridden(kind, name, full_label)
         if type(found) is MethodDescriptorType and name in _WRITING_METHODS:
             return MISSING
         own = {} if is_class else own_attributes(value)
-        if found is MISSING and name not in own and _definitions(kind, "__getattr__"):
+        if found is MISSING and name not in own and definitions_of(kind, "__getattr__"):
             return self._computed_from(value, label)
         is_field = type(found) is MemberDescriptorType or name in getattr(kind, "_fields", ())
         if (
@@ -236,7 +202,7 @@ class Walk:
             return self._guard(checks.read_attribute, value, name, full_label)
         # A method, a property or another descriptor. With `super()`, any definition may run.
         if is_users:
-            if _is(found, (FunctionType, property, staticmethod, classmethod)):
+            if is_a(found, (FunctionType, property, staticmethod, classmethod)):
                 self._guard(checks.read_attribute, kind, name, full_label)
             if kind.__dictoffset__ and not is_class:  # the instance may come to shadow it
                 self._guard(checks.read_entry, own, name, full_label)
@@ -244,37 +210,43 @@ class Walk:
                 self._escape(definition, full_label)
         return self._computed_from(value, label)
 
+    def _guard_overridden(self, kind: type, name: str, label: str) -> None:
+        """`super()` reads these."""
+        for base in kind.__mro__[1:]:
+            if name in vars(base) and origin_of_class(base) is Origin.USER:
+                self._escape(self._guard(checks.read_attribute, base, name, label), label)
+
     def _visit(self, value: Any, label: str) -> None:
-        if _is(value, FunctionType):
+        if is_a(value, FunctionType):
             self._visit_function(value, label)
-        elif _is(value, MethodType):
+        elif is_a(value, MethodType):
             self._escape(value.__func__, label)
             self._escape(value.__self__, "self")
-        elif _is(value, BuiltinMethodType):
+        elif is_a(value, BuiltinMethodType):
             self._follow(value.__self__, ((ATTRIBUTE, value.__name__),), label)
-        elif _is(value, _DICT_VIEWS):
+        elif is_a(value, _DICT_VIEWS):
             for viewed in gc.get_referents(value):
                 self._escape(viewed, label)
         elif type(value) is ContextVar:
             self._escape(self._guard(checks.read_context, value, None, label), label)
         elif type(value) is weakref.ref:
             self._escape(value(), f"{label}()")
-        elif _is(value, (operator.attrgetter, operator.methodcaller)):
+        elif is_a(value, (operator.attrgetter, operator.methodcaller)):
             self.reads.reflective = True
         elif type(value) is memoryview:
             self._escape(value.obj, label)
-        elif _is(value, np.ndarray):
+        elif is_a(value, np.ndarray):
             self._arrays.append((value, label))
             for element in value.flat if value.dtype == object else ():
                 self._escape(element, f"an element of {label}")
-        elif _is(value, ModuleType):
+        elif is_a(value, ModuleType):
             if origin_of_globals(vars(value)) is Origin.USER:
                 self._objects.append((value, label))
-        elif _is(value, type):
+        elif is_a(value, type):
             if origin_of_class(value) is Origin.USER:
                 self._visit_class(value, label)
         else:
-            if _is(value, (tuple, frozenset, *_MUTABLE_CONTAINERS)):
+            if is_a(value, (tuple, frozenset, *_MUTABLE_CONTAINERS)):
                 self._visit_container(value, label)
             if type(value) not in (tuple, frozenset, *_MUTABLE_CONTAINERS):
                 self._visit_instance(value, label)
@@ -293,7 +265,7 @@ class Walk:
             self._guard(checks.read_is_unused, function, None, f"the cache of {label}")
         for held in gc.get_referents(function):
             for result in list(held.values()) if type(held) is dict else [held]:
-                if not callable(result) and _has_users_attributes(type(result)):
+                if not callable(result) and has_users_attributes(type(result)):
                     self._escape(result, f"{label}()")
 
     def _visit_function(self, function: Any, label: str) -> None:
@@ -328,7 +300,7 @@ class Walk:
         self.reads.include(reads)
 
     def _visit_container(self, value: Any, label: str, as_attributes: bool = False) -> None:
-        is_dict, is_mutable = _is(value, dict), _is(value, _MUTABLE_CONTAINERS)
+        is_dict, is_mutable = is_a(value, dict), is_a(value, _MUTABLE_CONTAINERS)
         if self._elements + len(value) > MOST_ELEMENTS:
             if is_mutable:
                 self._guard(checks.read_length, value, None, f"len({label})")
@@ -336,7 +308,7 @@ class Walk:
             return
         self._elements += len(value)
         items = list(dict.items(value) if is_dict else enumerate(value))
-        separately = len(value) <= _MOST_SEPARATE_ELEMENTS and _is(value, (list, dict))
+        separately = len(value) <= _MOST_SEPARATE_ELEMENTS and is_a(value, (list, dict))
         if is_mutable:
             by_length = separately and not is_dict
             shape = checks.read_length if by_length else checks.read_members
@@ -347,8 +319,7 @@ class Walk:
         for key, element in items:
             if is_dict and not as_attributes and type(key) is not str:
                 self._escape(key, f"a key of {label}")
-
-            if separately or type(element) is str or not _is_constant(element):
+            if separately or type(element) is str or not is_constant(element):
                 name = f"{label}.{key}" if as_attributes else f"{label}[{key!r}]"
                 if separately:
                     read = checks.read_entry if is_dict else checks.read_element
@@ -358,14 +329,14 @@ class Walk:
     def _visit_instance(self, value: Any, label: str) -> None:
         kind = type(value)
         origin, own = origin_of_class(kind), own_attributes(value)
-        if _is(value, functools.partial):
+        if is_a(value, functools.partial):
             self._escape(value.func, label)
             self._escape(value.args, f"{label}.args")
             self._escape(value.keywords, f"{label}.keywords")
-        elif _is(value, property):
+        elif is_a(value, property):
             self._escape(value.fget, label)
             self._escape(value.fset, label)
-        elif _is(value, (staticmethod, classmethod)):
+        elif is_a(value, (staticmethod, classmethod)):
             self._escape(value.__func__, label)
         elif kind is _CACHED_FUNCTION:
             self._visit_cached_results(value, label)
@@ -376,33 +347,17 @@ class Walk:
             self._objects.append((value, label))
         if origin is Origin.USER:
             self._visit_implicit_methods(value, kind, label)
-        if _is_read_by_library(kind, origin):
+        if is_read_by_library(kind, origin):
             self._open(value, label)
 
     def _visit_implicit_methods(self, value: Any, kind: type, label: str) -> None:
-        """Visit the methods that Python or a library base class calls without naming them."""
-        bases = {base: origin_of_class(base) is Origin.USER for base in kind.__mro__[:-1]}
-        inherited = {
-            name for base, is_users in bases.items() if not is_users for name in vars(base)
-        }
-        skipped = _BYSTANDERS if value is kind else _BYSTANDERS | _CONSTRUCTORS
-        for base in filter(bases.get, bases):
-            for name, member in list(vars(base).items()):
-                is_implicit = name in inherited or (name.startswith("__") and name.endswith("__"))
-                is_code = callable(member) or _is(member, (property, classmethod))
-                if is_implicit and is_code and name not in skipped:
-                    self._follow(value, ((ATTRIBUTE, name),), label)
+        for name in implicit_methods(kind, constructors=value is kind):
+            self._follow(value, ((ATTRIBUTE, name),), label)
 
     def _open(self, value: Any, label: str) -> None:
         """Guard every attribute of an instance."""
         kind = type(value)
-        slots = [
-            name
-            for base in kind.__mro__
-            if "__slots__" in vars(base) and origin_of_class(base) is not Origin.FTRANS
-            for name, member in vars(base).items()
-            if type(member) is MemberDescriptorType
-        ]
+        slots = slots_of(kind)
         is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
         for name, held in [*own_attributes(value).items(), *((slot, None) for slot in slots)]:
             if name.startswith("__"):
@@ -412,11 +367,11 @@ class Walk:
             self._escape(held, f"{label}.{name}")
 
     def _open_to_reflection(self, value: Any, label: str) -> None:
-        kind = value if _is(value, type) else type(value)
-        if _is(value, ModuleType):
+        kind = value if is_a(value, type) else type(value)
+        if is_a(value, ModuleType):
             self._searched[id(vars(value))] = vars(value)
-            names = [name for name, held in vars(value).items() if _is(held, SCALARS)]
-        elif _has_users_attributes(kind):
+            names = [name for name, held in vars(value).items() if is_a(held, SCALARS)]
+        elif has_users_attributes(kind):
             bases = [base for base in kind.__mro__ if origin_of_class(base) is Origin.USER]
             names = [name for base in bases for name in vars(base)]
             if kind.__dictoffset__ and value is not kind:
@@ -435,17 +390,3 @@ class Walk:
             self._guard(checks.read_array if in_full else checks.read_sample, held, None, label)
             if not in_full:
                 self.sampled.append(label)
-
-
-def _has_users_attributes(kind: type) -> bool:
-    return origin_of_class(kind) is Origin.USER or kind.__name__.endswith("Namespace")
-
-
-def _is_read_by_library(kind: type, origin: Origin) -> bool:
-    """Whether code that is not followed reads the attributes of such objects for the user."""
-    return (
-        any(origin_of_class(base) is Origin.FTRANS for base in kind.__mro__[:-1])
-        or (origin is Origin.USER and pytrees.node_handler(kind) is not None)
-        or (issubclass(kind, (Mapping, Sequence)) and not issubclass(kind, tuple))
-        or (origin is Origin.INSTALLED and bool(_definitions(kind, "__getattr__")))
-    )

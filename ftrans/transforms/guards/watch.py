@@ -4,12 +4,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ftrans.array import is_array_like
 from ftrans.trace import Tracer
 from ftrans.transforms.guards import checks
 from ftrans.transforms.guards.bytecode import Reads
 from ftrans.transforms.guards.checks import MISSING, Guard
-from ftrans.transforms.guards.walk import Walk, own_attributes
+from ftrans.transforms.guards.objects import own_attributes
+from ftrans.transforms.guards.walk import Walk
+from ftrans.transforms.static import SCALARS
 
 Roots = Sequence[tuple[str, Any]]
 _READERS_OF_ONE_PLACE = (
@@ -53,14 +57,18 @@ class Guards:
         changed = [guard for guard in self.each if not guard.holds()]
         if not changed:
             return self
-        # Then there is no telling which value the trace saw.
         if any(map(self._was_changed_by_another_thread, changed)):
-            return None
+            return None  # there is no telling which value the trace saw
         # After `self.key, key = split(self.key)`, another trace finds the leak and says so.
         if any(is_array_like(guard.expected) and _has_leaked(guard) for guard in changed):
             return None
         written = {guard.place for guard in changed if on_every_call or not _was_set(guard)}
-        return watch(self.roots, self.written | written)
+        settled = watch(self.roots, self.written | written)
+        # Two functions that each set a flag must not take turns to break each other's guards.
+        before = {x.place: x.expected for x in changed if isinstance(x.expected, (*SCALARS, tuple))}
+        for guard in settled.each:
+            guard.also = before.get(guard.place, guard.also)
+        return settled
 
     def _was_changed_by_another_thread(self, guard: Guard) -> bool:
         if guard.key in self.reads.stores:
@@ -88,5 +96,11 @@ def _has_leaked(guard: Guard) -> bool:
 def _was_set(guard: Guard) -> bool:
     """Whether the place got a value that is only read from then on, unlike a counter or a log."""
     old, new = guard.expected, guard.current()
-    is_count = type(new) is int and (old is MISSING or type(old) is int)
-    return guard.read in _READERS_OF_ONE_PLACE and not is_count and not isinstance(new, Tracer)
+    if guard.read not in _READERS_OF_ONE_PLACE or isinstance(new, Tracer):
+        return False
+    if type(new) is int and (old is MISSING or type(old) is int):
+        return False
+    if type(old) is type(new) and isinstance(new, (list, tuple)):
+        return len(new) <= len(old)
+    are_numbers = all(isinstance(x, (int, float, np.integer)) for x in (old, new))
+    return not (are_numbers and type(new) is not bool and new > old)
