@@ -18,7 +18,7 @@ class Rarely(Conditional):
 
     executes_itself = True
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, condition: Array, function: Callable[[Array], Array], x: Array, otherwise: Array
     ) -> Array:
         return self.bind(condition, x, otherwise, function=function)

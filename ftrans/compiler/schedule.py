@@ -129,12 +129,12 @@ class Kernel(Step):
         return [load for nest in self.nests for load in nest.loads]
 
     @cached_property
-    def writes(self) -> list[Buffer]:  # type: ignore[override]
+    def writes(self) -> list[Buffer]:
         written = (each.buffer for nest in self.nests for each in nest.statements)
         return [buffer for buffer in dict.fromkeys(written) if buffer not in self.locals]
 
     @cached_property
-    def reads(self) -> list[Buffer]:  # type: ignore[override]
+    def reads(self) -> list[Buffer]:
         own = {*self.writes, *self.locals}
         loaded = dict.fromkeys(load.buffer for load in self.loads)
         return [buffer for buffer in loaded if buffer not in own] + list(self.updates.values())
@@ -174,7 +174,7 @@ class ProductKernel(Kernel):
     precision: str | None
 
     @cached_property
-    def loads(self) -> list[Load]:  # type: ignore[override]
+    def loads(self) -> list[Load]:
         return [*loads_in([self.left, self.right]), *self.nests[0].loads]
 
     @property
@@ -254,7 +254,7 @@ class Control(Step):
     blocks: tuple[Block, ...]
 
     @cached_property
-    def reads(self) -> list[Buffer]:  # type: ignore[override]
+    def reads(self) -> list[Buffer]:
         own = {carry.inside for carry in self.carries}
         read: dict[Buffer, None] = {}
         for steps, outputs in self.blocks:

@@ -264,7 +264,7 @@ class custom_vjp(_CustomFunction):
             return chosen(nonzero, self._checked_cotangents(call, found, primal_types))
 
         if _captured_tracers([self.rules[1], call.static]):
-            backward, residuals = _closed(backward, residuals, types, chosen(nonzero, primal_types))  # type: ignore[assignment]
+            backward, residuals = _closed(backward, residuals, types, chosen(nonzero, primal_types))
         found = custom_linear.bind(
             *residuals,
             *chosen(nonzero, tangents),

@@ -47,10 +47,10 @@ class Word:
     def __or__(self, other: Operand) -> Word:
         return self._binary("or", other)
 
-    def __eq__(self, other: Operand) -> Word:  # type: ignore[override]
+    def __eq__(self, other: Operand) -> Word:
         return self._compare("eq", other)
 
-    def __ne__(self, other: Operand) -> Word:  # type: ignore[override]
+    def __ne__(self, other: Operand) -> Word:
         return self._compare("ne", other)
 
     def __lt__(self, other: Operand) -> Word:
