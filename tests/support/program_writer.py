@@ -49,6 +49,10 @@ class Writer:
             if math.prod(shape) <= self.options.limit:
                 return shape
 
+    def is_too_large(self, *shapes):
+        """A value is cut down only once it exists, and an outer product can fill the memory."""
+        return any(math.prod(shape) > 2**24 for shape in shapes)
+
     def pick(self, kinds="f", min_rank=0):
         """A name in scope, most often a recent one."""
         names = [name for name, x in self.values.items() if x.dtype.kind in kinds]
@@ -280,6 +284,8 @@ def product(w):
     value, letters = w.values[x], "abcdefgh"
     if w.chance(0.5):
         columns = (w.extent(),) if w.chance(0.85) else ()
+        if w.is_too_large(value.shape[:-1] + columns, value.shape[-1:] + columns):
+            return None
         right = w.fitted(w.pick(), (value.shape[-1], *columns), value.dtype)
         return f"({x} @ {right}) * {max(value.shape[-1], 1) ** -0.5:.3f}"
     left = letters[: value.ndim]
@@ -289,6 +295,8 @@ def product(w):
     result = [letter for letter in left if roles[letter] != "summed"] + ["z"] * ("z" in right)
     w.rng.shuffle(right)
     w.rng.shuffle(result)
+    if w.is_too_large(*([extents[letter] for letter in side] for side in (right, result))):
+        return None
     other = w.fitted(w.pick(), [extents[letter] for letter in right], value.dtype)
     count = math.prod(extents[letter] for letter in left if roles[letter] == "summed")
     formula = f"{left},{''.join(right)}->{''.join(result)}"

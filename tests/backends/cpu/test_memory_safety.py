@@ -94,4 +94,4 @@ for dtype in (np.float32, np.float64):
     for found, expected in zip(ftrans.jit(function)(x), function(x), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 """
-    run_script(script)
+    run_script(script, FTRANS_VECTOR_LANES="")
