@@ -67,7 +67,7 @@ class Writer:
     def fitted(self, name, shape, dtype=None):
         x = self.values[name]
         text = name if x.shape == tuple(shape) else f"fit({name}, {tuple(shape)})"
-        return text if dtype in (None, x.dtype) else f"{text}.astype('{dtype}')"
+        return text if dtype is None or dtype == x.dtype else f"{text}.astype('{dtype}')"
 
     def like(self, name):
         x = self.values[name]
