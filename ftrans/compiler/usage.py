@@ -14,7 +14,7 @@ from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, sc
 from ftrans.primitives.shapes import View, concatenate
 
 _UPDATES = (dynamic_update, scatter)  # they overwrite their first operand
-_LARGEST_COPIED = 64  # a branch copies this many elements sooner than keep them in place
+SMALLEST_IN_PLACE = 65  # fewer elements are copied or added whole in a few instructions
 
 
 @dataclass
@@ -90,7 +90,7 @@ def passed_through(branches: Sequence[Program]) -> dict[int, int]:
                 (new, origins[old]) for old, new in pairs if type(old) is Var and old in origins
             )
         for number, atom in enumerate(program.outputs):
-            if type(atom) is not Var or atom.type.size <= _LARGEST_COPIED:
+            if type(atom) is not Var or atom.type.size < SMALLEST_IN_PLACE:
                 continue
             if atom in origins and origins[atom] not in found.values():
                 found.setdefault(number, origins[atom])

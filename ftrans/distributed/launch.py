@@ -13,7 +13,7 @@ from typing import Any
 
 from ftrans.distributed.mpi import DisagreementError, MpiWorld
 from ftrans.transforms.jit import clear_caches
-from ftrans.transforms.placement import devices
+from ftrans.transforms.placement import local_devices
 from ftrans.world import job
 
 # Where MPICH and Intel MPI, Open MPI, and Slurm's srun put the number of processes.
@@ -150,7 +150,7 @@ def process_count(backend: str | None = None) -> int:
 
 def local_device_count(backend: str | None = None) -> int:
     """How many devices this process drives in a `pmap`, which is always one."""
-    return len(devices(backend)[:1])
+    return len(local_devices(backend=backend))
 
 
 def device_count(backend: str | None = None) -> int:

@@ -346,7 +346,7 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     arrays, structure = flatten_arrays(xs, "map: xs")
     length = _scan_length("map", arrays, structure, None)
     if batch_size is None:
-        return scan(lambda _, x: (None, f(x)), None, xs)[1]
+        return scan(lambda _, x: (None, f(x)), None, structure.unflatten(arrays))[1]
     if batch_size < 0:
         raise ValueError(f"map: batch_size cannot be negative, but it is {batch_size}.")
     count = length // batch_size if batch_size > 0 else 0

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ftrans.array import Array, Literal, all_match
 from ftrans.compiler.simplifier import is_filled_with
+from ftrans.compiler.usage import SMALLEST_IN_PLACE
 from ftrans.control.cond import cond
 from ftrans.control.scan import scan
 from ftrans.control.while_loop import while_loop
@@ -18,8 +19,6 @@ from ftrans.primitives.elementwise import add
 from ftrans.primitives.indexing import dynamic_update, scatter
 from ftrans.primitives.shapes import broadcast, concatenate, permute, reshape
 from ftrans.pytrees import cut
-
-_SMALLEST_TOTAL = 65  # fewer elements are added in a few instructions
 
 
 def with_totals_passed_in(program: Program, leading: Sequence[Array]) -> Program:
@@ -35,7 +34,7 @@ def with_totals_passed_in(program: Program, leading: Sequence[Array]) -> Program
     given = zip(program.inputs, leading, strict=False)
     zeros, merged = _zeros_in(program) | {var for var, x in given if is_filled_with(x, 0)}, set()
     for number, (primitive, operands, _, results, _) in enumerate(program.equations):
-        if primitive is not add or results[0].type.size < _SMALLEST_TOTAL:
+        if primitive is not add or results[0].type.size < SMALLEST_IN_PLACE:
             continue
         if not all_match([x.type for x in variables_in(operands)], [results[0].type] * 2):
             continue

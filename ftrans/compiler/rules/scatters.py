@@ -6,6 +6,7 @@ from typing import Any
 
 from ftrans.array import Array, Literal, Shape, literal
 from ftrans.compiler.simplifier import Made, is_filled_with, made, requested, rewrites
+from ftrans.compiler.usage import SMALLEST_IN_PLACE
 from ftrans.ir import atom_key
 from ftrans.primitives import elementwise as ew
 from ftrans.primitives.indexing import dynamic_slice, dynamic_update, gather, scatter
@@ -21,7 +22,6 @@ from ftrans.pytrees import cut
 from ftrans.trace import live_interpreters
 
 _MOST_TERMS = 16  # a rule that looked at more would take time quadratic in a program's length
-_SMALLEST_UPDATED = 65  # fewer elements are gone over in a few instructions
 _SLIVERS = 16  # a piece is a sliver if this many fit in the whole
 
 
@@ -91,7 +91,7 @@ def _as_update(padded: Array) -> Made | None:
     if sum(own) != 1 or not any(getattr(each, "in_loop", False) for each in live_interpreters()):
         return None
     before, (sliver,), _ = cut(pieces, own.index(True), 1)
-    if padded.size < _SMALLEST_UPDATED or _SLIVERS * sliver.size > padded.size:
+    if padded.size < SMALLEST_IN_PLACE or _SLIVERS * sliver.size > padded.size:
         return None
     corner = replaced((0,) * padded.ndim, axis, sum(piece.shape[axis] for piece in before))
     return Made(dynamic_update, [padded, sliver, *(literal(start, int64) for start in corner)])
@@ -103,7 +103,7 @@ def update_where(condition: Array, x: Array, y: Array) -> Array | None:
 
     That is how a mapped loop or branch fills a buffer. The update can then be made in place.
     """
-    if x.shape != y.shape or condition.ndim > x.ndim or x.size < _SMALLEST_UPDATED:
+    if x.shape != y.shape or condition.ndim > x.ndim or x.size < SMALLEST_IN_PLACE:
         return None
     if _is_updated(y, x, condition):
         condition, x, y = ew.bit_not(condition), y, x
